@@ -89,14 +89,14 @@ impl Cudnn {
         values: &[T],
     ) -> Result<Tensor<T>> {
         let desc = TensorDesc::new(dims, layout)?;
-        require_length(desc, values.len())?;
+        desc.require_len(values.len())?;
         self.produce(desc, |tensor| self.write(tensor, values))
     }
 
     /// Replaces the elements of `tensor` by `values`, listed in the order of its layout.
     pub fn write<T: Element>(&self, tensor: &mut TensorRef<T>, values: &[T]) -> Result<()> {
         let desc = tensor.desc();
-        require_length(desc, values.len())?;
+        desc.require_len(values.len())?;
         self.lock().queue.require_immediate("copying to the GPU")?;
         if desc.is_packed(desc.layout()) {
             self.device().write(tensor.memory(), values)
@@ -215,11 +215,6 @@ impl Cudnn {
         );
         self.run(op, operands)
     }
-}
-
-fn require_length(desc: TensorDesc, given: usize) -> Result<()> {
-    ensure!(given == desc.len(), "{desc:?} has {} elements, but {given} were given", desc.len());
-    Ok(())
 }
 
 impl fmt::Debug for Cudnn {

@@ -1,12 +1,12 @@
-//! One stream of one GPU, checked against the cuDNN that was loaded.
+//! One stream of one GPU.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use cuda_locate::{Driver, Version};
+use cuda_locate::Version;
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 use cudnn_sys::Library;
 
-use super::{Memory, allocator::Allocator, capture};
+use super::{Memory, allocator::Allocator, setup::Setup};
 use crate::{Element, Error, ErrorKind, Result, error::ensure};
 
 /// `CU_STREAM_PER_THREAD`.
@@ -32,39 +32,33 @@ pub(crate) struct Device {
 impl Device {
     pub(crate) fn open(ordinal: usize) -> Result<Arc<Self>> {
         // cudarc panics without a driver, so everything is checked before it is first called.
-        let driver = probe()?;
-        let library = load_cudnn(driver, ordinal)?;
+        let setup = Setup::check(ordinal)?;
         let context = CudaContext::new(ordinal)?;
-        // A context's first new stream makes cudarc wait for the whole device.
-        Self::new(capture::between_captures(|| context.new_stream())?, driver, library)
+        // While it tracks events, cudarc makes a context's first stream by waiting for the whole
+        // device. That would stall this thread, and spoil any capture in another.
+        // SAFETY: the context is not shared yet, and has no buffer to lose track of.
+        let stream = unsafe {
+            context.disable_event_tracking();
+            let stream = context.new_stream();
+            context.enable_event_tracking();
+            stream
+        };
+        Self::new(stream?, setup)
     }
 
     pub(crate) fn on_stream(stream: Arc<CudaStream>) -> Result<Arc<Self>> {
         refuse_per_thread(&stream)?;
-        let driver = probe()?;
-        let library = load_cudnn(driver, stream.context().ordinal())?;
-        Self::new(stream, driver, library)
+        let setup = Setup::check(stream.context().ordinal())?;
+        Self::new(stream, setup)
     }
 
-    fn new(
-        stream: Arc<CudaStream>,
-        driver: &Driver,
-        library: &'static Library,
-    ) -> Result<Arc<Self>> {
+    fn new(stream: Arc<CudaStream>, setup: Setup) -> Result<Arc<Self>> {
         ready(&stream)?;
-        let context = stream.context();
-        let gpu = &driver.gpus()[context.ordinal()];
+        let (context, library) = (stream.context(), setup.library);
         let processors =
             context.attribute(sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
-        let identity = format!(
-            "{} (sm_{}, {processors} SMs), driver for CUDA {}, cuDNN {} for CUDA {}",
-            gpu.name(),
-            gpu.architecture(),
-            driver.cuda_version(),
-            library.version(),
-            cuda_of(library)?,
-        );
-        let chip = Chip { architecture: gpu.architecture(), processors: processors as usize };
+        let identity = format!("{setup}, {processors} SMs");
+        let chip = Chip { architecture: setup.gpu.architecture(), processors: processors as usize };
         let allocator = Allocator::new(context)?;
         Ok(Arc::new(Self { stream, library, allocator, chip, identity }))
     }
@@ -188,40 +182,4 @@ fn refuse_per_thread(stream: &CudaStream) -> Result<()> {
          fix: use `CudaContext::new_stream` or `default_stream`"
     );
     Ok(())
-}
-
-/// A driver that has started never changes its answer, and asking it takes a thread.
-fn probe() -> Result<&'static Driver> {
-    static STARTED: OnceLock<Driver> = OnceLock::new();
-    if let Some(driver) = STARTED.get() {
-        return Ok(driver);
-    }
-    let driver = Driver::probe().map_err(|error| Error::new(ErrorKind::NoGpu, error))?;
-    Ok(STARTED.get_or_init(|| driver))
-}
-
-/// Loads cuDNN, and checks that it can run on GPU number `ordinal`.
-fn load_cudnn(driver: &Driver, ordinal: usize) -> Result<&'static Library> {
-    let Some(gpu) = driver.gpus().get(ordinal) else {
-        let list = driver.gpus().iter().enumerate().map(|(i, gpu)| format!("{i} ({})", gpu.name()));
-        let list = list.collect::<Vec<_>>().join(", ");
-        return Err(Error::new(
-            ErrorKind::NoGpu,
-            format_args!(
-                "there is no GPU {ordinal}\n  fix: use one of {list}, or check CUDA_VISIBLE_DEVICES"
-            ),
-        ));
-    };
-    let library = Library::load().map_err(|error| Error::new(ErrorKind::Install, error))?;
-    let fit = driver.check(gpu, library.version(), cuda_of(library)?);
-    fit.map_err(|error| Error::new(ErrorKind::Install, error))?;
-    Ok(library)
-}
-
-/// The CUDA that cuDNN was built with.
-fn cuda_of(library: &Library) -> Result<Version> {
-    // SAFETY: it takes no arguments.
-    let number =
-        unsafe { library.cudnnGetCudartVersion() }.map_err(super::session::missing)? as u32;
-    Ok(Version::new(number / 1000, number % 1000 / 10, 0))
 }

@@ -18,6 +18,7 @@ mod queue;
 mod recipe;
 mod recording;
 mod session;
+mod setup;
 mod stopwatch;
 mod user_kernel;
 

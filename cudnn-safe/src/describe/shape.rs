@@ -178,6 +178,16 @@ impl TensorDesc {
         Ok(())
     }
 
+    /// Checks that `given` values are one for each element.
+    pub(crate) fn require_len(&self, given: usize) -> Result<()> {
+        ensure!(
+            given == self.len(),
+            "{self:?} has {} elements, but {given} were given",
+            self.len()
+        );
+        Ok(())
+    }
+
     /// The number of channels of this tensor, which plays `role`.
     pub(crate) fn channels(&self, role: &str) -> Result<usize> {
         ensure!(self.rank > 1, "the {role} is {self:?}, but needs a batch and a channel dimension");

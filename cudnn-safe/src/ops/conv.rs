@@ -196,9 +196,12 @@ impl<'a, T: Element> FusedConv<'a, T> {
 
     fn output(&self, x: TensorDesc, w: TensorDesc) -> Result<TensorDesc> {
         let y = self.conv.output(x, w)?;
+        self.require_addends(&y).map(|()| y)
+    }
+
+    fn require_addends(&self, y: &TensorDesc) -> Result<()> {
         self.bias.map_or(Ok(()), |bias| bias.desc().require("bias", &y.dims()[1..2]))?;
-        self.residual.map_or(Ok(()), |residual| residual.desc().require("residual", y.dims()))?;
-        Ok(y)
+        self.residual.map_or(Ok(()), |residual| residual.desc().require("residual", y.dims()))
     }
 
     /// Lists the operands without allocating.
@@ -245,10 +248,9 @@ impl<T: Element> ConvPlan<T> {
         residual: Option<&TensorRef<T>>,
         y: &mut TensorRef<T>,
     ) -> Result<()> {
-        // The ranks tell a bias from a residual, which would otherwise take the same place.
-        bias.map_or(Ok(()), |bias| bias.desc().require("bias", &self.output.dims()[1..2]))?;
-        residual.map_or(Ok(()), |z| z.desc().require("residual", self.output.dims()))?;
         let fused = FusedConv { conv: self.conv, bias, residual };
+        // The ranks tell a bias from a residual, which would otherwise take the same place.
+        fused.require_addends(&self.output)?;
         fused.with_operands([x, w, y], |operands| {
             self.gpu.run_planned(fused.op(), &self.program, operands)
         })

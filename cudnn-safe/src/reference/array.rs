@@ -1,6 +1,6 @@
 //! A tensor in host memory, and how far one is from another.
 
-use crate::{Cudnn, Element, Layout, Result, Tensor, TensorDesc, TensorRef, error::ensure};
+use crate::{Cudnn, Element, Layout, Result, Tensor, TensorDesc, TensorRef};
 
 /// A tensor of `f64` in host memory, always in row-major N, C, ... order.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,8 +20,7 @@ impl Array {
         values: &[T],
     ) -> Result<Self> {
         let given = TensorDesc::new(dims, layout)?;
-        let count = values.len();
-        ensure!(count == given.len(), "{given:?} has {} elements, not {count}", given.len());
+        given.require_len(values.len())?;
         Ok(Self::from_fn(given, |index| values[offset(given, index)].to_f64()))
     }
 

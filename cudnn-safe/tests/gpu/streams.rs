@@ -80,6 +80,17 @@ fn the_default_stream_and_a_raw_address_work() {
 }
 
 #[test]
+fn opening_a_handle_leaves_an_applications_capture_whole() {
+    let gpu = exclusive();
+    // This leaves a cuDNN handle to reuse. Making one may wait for the device.
+    drop(open());
+    gpu.stream().begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
+    let other = Cudnn::new(0);
+    gpu.stream().end_capture(sys::CUgraphInstantiate_flags(0)).unwrap();
+    assert!(other.unwrap().stream().context().is_managing_stream_synchronization());
+}
+
+#[test]
 fn threads_share_a_handle_a_plan_and_a_growing_workspace() {
     let (lease, conv) = (shared(), Conv::new().padding_asymmetric(2, 0));
     let gpu: &Cudnn = &lease;

@@ -106,8 +106,11 @@ fn launch(fatbin: &Path, ordinal: usize) -> Result<String> {
 }
 
 fn probe(name: &str) -> Result<Command> {
-    let mut command = Command::new(env::current_exe().context("cannot find this program")?);
-    command.args(["deep-check", name]);
+    let program = env::current_exe().context("cannot find this program")?;
+    let mut command = Command::new(&program);
+    // Windows seeks a library's dependencies in the current folder, which may hold anyone's files.
+    let folder = program.parent().context("cannot find this program's folder")?;
+    command.args(["deep-check", name]).current_dir(folder);
     Ok(command)
 }
 
