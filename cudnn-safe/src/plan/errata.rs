@@ -4,12 +4,9 @@
 
 use crate::{
     Layout, Version,
-    backend::{Computation, ConvDirection, Note},
+    backend::{Computation, ConvDirection},
     describe::DataType,
 };
-
-/// The index of the filter gradient's Winograd engine.
-const FILTER_WINOGRAD: i64 = 17;
 
 /// Whether some engine is known to get this wrong. Another recipe then serves.
 pub(super) fn is_miscomputed(cudnn: Version, computation: &Computation) -> bool {
@@ -31,14 +28,21 @@ pub(super) fn is_miscomputed(cudnn: Version, computation: &Computation) -> bool 
     }
 }
 
-/// The note that cuDNN leaves off its engine number `index`.
-pub(super) fn missing_note(computation: &Computation, index: i64) -> Option<Note> {
-    match (computation, index) {
-        (Computation::Conv { direction: ConvDirection::Filter, axes, .. }, FILTER_WINOGRAD) => {
-            let large = axes.iter().any(|axis| axis.window > 3);
-            Some(if large { Note::LargeTile } else { Note::Transforms })
-        }
-        _ => None,
+/// Whether engine number `index` is known to be wrong or inexact here, with no note that says so.
+pub(super) fn is_faulty_engine(computation: &Computation, index: i64) -> bool {
+    use ConvDirection::{Data, Filter};
+    use DataType::{Bf16, F16};
+
+    let Computation::Conv { direction, x, .. } = computation else { return false };
+    match (direction, index, x.data_type) {
+        // Winograd, which loses digits even in `f32`.
+        (Filter, 17, _) => true,
+        // The errors of these are those of partial sums that are kept in the data's own type.
+        (Filter, 61, F16) | (Data, 2, F16) | (Filter, 47, Bf16) => true,
+        (Filter, 62, F16 | Bf16) | (Data, 63, F16 | Bf16) => true,
+        // Compiled at run time, it can return noise.
+        (Filter, 70, _) => true,
+        _ => false,
     }
 }
 
@@ -100,12 +104,15 @@ mod tests {
     }
 
     #[test]
-    fn the_filter_gradients_winograd_engine_is_noted_as_one() {
-        let note = |direction, window, index| {
-            missing_note(&conv(direction, Axis { window, ..Axis::UNIT }), index)
+    fn an_engine_is_faulty_only_in_its_own_pass_and_types() {
+        let faulty = |direction, index, data_type| {
+            let (x, axes) = (value(data_type, &[2; 4], Layout::ChannelsFirst), Vec::new());
+            is_faulty_engine(&Computation::Conv { direction, axes, x, w: x, y: x }, index)
         };
-        assert_eq!(note(ConvDirection::Filter, 3, 17), Some(Note::Transforms));
-        assert_eq!(note(ConvDirection::Filter, 5, 17), Some(Note::LargeTile));
-        assert_eq!(note(ConvDirection::Filter, 5, 18).or(note(ConvDirection::Data, 5, 17)), None);
+        assert!(faulty(ConvDirection::Filter, 17, DataType::F32));
+        assert!(faulty(ConvDirection::Filter, 61, DataType::F16));
+        assert!(!faulty(ConvDirection::Filter, 61, DataType::Bf16));
+        assert!(!faulty(ConvDirection::Data, 17, DataType::F32));
+        assert!(!faulty(ConvDirection::Forward(Epilogue::default()), 62, DataType::F16));
     }
 }

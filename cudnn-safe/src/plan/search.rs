@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::{
     Problem,
-    errata::{is_miscomputed, missing_note},
+    errata::{is_faulty_engine, is_miscomputed},
     objection::{Objection, objection},
 };
 use crate::{
     Error, ErrorKind, Result,
-    backend::{Engine, Heuristic, Note, Program, Queue, Recipe},
+    backend::{Computation, Engine, Heuristic, Note, Program, Queue, Recipe},
     describe::Policy,
     disk_cache::DiskCache,
 };
@@ -90,19 +90,27 @@ impl<'a> Search<'a> {
         let Some(computation) = recipe.computation() else {
             return vec![Candidate { recipe, engine: None }];
         };
-        if is_miscomputed(self.queue.device().cudnn_version(), computation) {
+        if self.is_miscomputed(computation) {
             return Vec::new();
         }
         let engines = self.queue.describe(computation).and_then(|graph| graph.engines(heuristic));
         let mut engines = self.note(engines).unwrap_or_default();
-        engines.retain(|engine| {
-            let notes =
-                [engine.notes(), missing_note(computation, engine.index()).as_slice()].concat();
-            let objection = objection(&self.problem.policy, computation, &notes);
-            self.obstacles.option = self.obstacles.option.or(objection.and_then(Objection::option));
-            objection.is_none()
-        });
+        engines.retain(|engine| self.allows(computation, engine));
         engines.into_iter().map(|engine| Candidate { recipe, engine: Some(engine) }).collect()
+    }
+
+    /// Whether the engine is free of known faults, and within the options.
+    pub(super) fn allows(&mut self, computation: &Computation, engine: &Engine) -> bool {
+        if self.is_miscomputed(computation) || is_faulty_engine(computation, engine.index()) {
+            return false;
+        }
+        let objection = objection(&self.problem.policy, computation, engine.notes());
+        self.obstacles.option = self.obstacles.option.or(objection.and_then(Objection::option));
+        objection.is_none()
+    }
+
+    fn is_miscomputed(&self, computation: &Computation) -> bool {
+        is_miscomputed(self.queue.device().cudnn_version(), computation)
     }
 
     /// Builds a candidate, if it keeps to the workspace limit.

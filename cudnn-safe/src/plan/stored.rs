@@ -23,7 +23,8 @@ pub(super) fn restore(search: &mut Search) -> Option<Arc<Program>> {
         Some(computation) => {
             let id = str::from_utf8(engine).ok()?.parse().ok()?;
             let engine = search.queue.describe(computation).and_then(|graph| graph.engine(&id));
-            Some(search.note(engine)?)
+            // Its fault may have become known since it was stored.
+            Some(search.note(engine).filter(|engine| search.allows(computation, engine))?)
         }
         None => None,
     };

@@ -10,7 +10,7 @@ use std::{
 use cudnn_safe::{
     Activation, Conv, Cudnn, Element, ErrorKind,
     Layout::{self, ChannelsFirst, ChannelsLast},
-    Options, Pool, bf16, f16,
+    Options, Pool, TensorDesc, bf16, f16,
     reference::{self, Array},
 };
 use tempfile::TempDir;
@@ -91,10 +91,30 @@ fn a_deterministic_filter_gradient_repeats_bit_for_bit() {
         pair::<f32>(&gpu, &[16, 8, 34, 34], ChannelsFirst, 1),
         pair::<f32>(&gpu, &[16, 8, 32, 32], ChannelsFirst, 2),
     );
-    let w = cudnn_safe::TensorDesc::new([8, 8, 3, 3], ChannelsFirst).unwrap();
+    let w = TensorDesc::new([8, 8, 3, 3], ChannelsFirst).unwrap();
     let run = || gpu.download(&Conv::new().backward_filter(&gpu, &x, w, &dy).unwrap()).unwrap();
     let first = run();
     assert!((0..10).all(|_| run() == first));
+}
+
+/// cuDNN ranks an engine first for each of these that keeps partial sums in the half type.
+#[test]
+fn a_long_sum_in_a_half_type_is_rounded_only_once() {
+    fn filter_error<T: Element>(gpu: &Cudnn, x: &[usize], w: &[usize], layout: Layout) -> f64 {
+        let conv = Conv::new().padding_same().groups(x[1] / w[1]);
+        let ((x, dx), dw) = (pair::<T>(gpu, x, layout, 1), TensorDesc::new(w, layout).unwrap());
+        let (g, dg) = pair::<T>(gpu, conv.output(dx.desc(), dw).unwrap().dims(), layout, 2);
+        let actual = Array::download(gpu, &conv.backward_filter(gpu, &dx, dw, &dg).unwrap());
+        actual.unwrap().error(&reference::conv_backward_filter(conv, &x, w, &g).unwrap())
+    }
+    let gpu = shared();
+    // One rounding is up to 2⁻¹¹ in `f16`, and 2⁻⁸ in `bf16`.
+    let roundings = [
+        filter_error::<f16>(&gpu, &[8, 128, 28, 28], &[128, 1, 3, 3], ChannelsFirst) * 2048.0,
+        filter_error::<f16>(&gpu, &[8, 5, 8, 8, 8], &[64, 5, 1, 1, 1], ChannelsLast) * 2048.0,
+        filter_error::<bf16>(&gpu, &[128, 5, 4, 4, 4], &[64, 5, 1, 1, 1], ChannelsFirst) * 256.0,
+    ];
+    assert!(roundings.iter().all(|&error| error < 1.2), "{roundings:?}");
 }
 
 #[test]
