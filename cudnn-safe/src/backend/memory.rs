@@ -5,7 +5,7 @@ use std::{fmt, ops::Range, sync::Arc};
 use cudarc::driver::{CudaStream, sys::CUdeviceptr};
 
 use super::{Device, allocator::Allocation};
-use crate::{Result, TensorDesc, describe::DataType, error::ensure};
+use crate::{Layout, Result, TensorDesc, describe::DataType, error::ensure};
 
 /// What cuDNN's engines and our kernels may assume of an aligned tensor, in bytes.
 pub(super) const ALIGNMENT: u64 = 16;
@@ -110,6 +110,11 @@ impl Memory {
     pub(crate) fn narrow(&self, dim: usize, range: Range<usize>) -> Result<Self> {
         let (desc, offset) = self.desc().narrow(dim, range)?;
         Ok(self.part(desc, offset))
+    }
+
+    /// A run of the elements as they lie in memory, with any gaps between them.
+    pub(super) fn stretch(&self, range: Range<usize>) -> Result<Self> {
+        self.part(TensorDesc::new([self.desc().span()], Layout::ChannelsFirst)?, 0).narrow(0, range)
     }
 
     fn part(&self, desc: TensorDesc, offset: usize) -> Self {

@@ -7,7 +7,11 @@ use cudarc::driver::{CudaEvent, CudaStream, sys::CUevent_flags};
 use super::{
     Device, Memory, Operand, Program, Queue, Scalars, allocator::Allocation, program::Addresses,
 };
-use crate::{Result, error::ensure};
+use crate::{Element, Result, bf16, describe::DataType, error::ensure, f16};
+
+/// A sample is this many stretches of memory, of this many elements each.
+const STRETCHES: usize = 8;
+const STRETCH_LENGTH: usize = 1024;
 
 /// Stand-ins for the operands of one problem. Times are in microseconds.
 pub(crate) struct Stopwatch {
@@ -57,6 +61,29 @@ impl Stopwatch {
             replay(self.device.stream())?;
             Ok(best.min(self.time(replay)? / launches as f32))
         })
+    }
+
+    /// Some of what operand `index` holds, from its start to its end.
+    pub(crate) fn sample(&self, index: usize) -> Result<Vec<f64>> {
+        let memory = &self.operands[index];
+        let span = memory.desc().span();
+        let length = span.min(STRETCH_LENGTH);
+        let mut values = Vec::new();
+        for stretch in 0..STRETCHES {
+            let start = (span - length) * stretch / (STRETCHES - 1);
+            let part = memory.stretch(start..start + length)?;
+            values.extend(match part.operand().data_type {
+                DataType::F16 => self.read::<f16>(&part),
+                DataType::Bf16 => self.read::<bf16>(&part),
+                DataType::F32 => self.read::<f32>(&part),
+                DataType::F64 => self.read::<f64>(&part),
+            }?);
+        }
+        Ok(values)
+    }
+
+    fn read<T: Element>(&self, memory: &Memory) -> Result<Vec<f64>> {
+        Ok(self.device.read(memory)?.into_iter().map(T::to_f64).collect())
     }
 
     fn addresses(&self, program: &Program) -> Result<(Addresses, Arc<Allocation>)> {

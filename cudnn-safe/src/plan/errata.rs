@@ -4,7 +4,7 @@
 
 use crate::{
     Layout, Version,
-    backend::{Computation, ConvDirection},
+    backend::{Computation, ConvDirection, Note, Value},
     describe::DataType,
 };
 
@@ -29,21 +29,38 @@ pub(super) fn is_miscomputed(cudnn: Version, computation: &Computation) -> bool 
 }
 
 /// Whether engine number `index` is known to be wrong or inexact here, with no note that says so.
-pub(super) fn is_faulty_engine(computation: &Computation, index: i64) -> bool {
-    use ConvDirection::{Data, Filter};
+pub(super) fn is_faulty_engine(computation: &Computation, index: i64, notes: &[Note]) -> bool {
+    use ConvDirection::{Data, Filter, Forward};
     use DataType::{Bf16, F16};
 
-    let Computation::Conv { direction, x, .. } = computation else { return false };
+    let Computation::Conv { direction, x, y, .. } = computation else { return false };
+    // Where a dimension of size one lets these pass for channels last, some of them leave outputs
+    // unwritten or return noise.
+    if notes.contains(&Note::CompiledAtRunTime) && x.desc.layout() == Layout::ChannelsFirst {
+        return true;
+    }
+    // The engine that runs a 1×1 convolution as a matrix product.
+    let product = match direction {
+        Forward(epilogue) if epilogue.is_empty() => 58,
+        Forward(_) => 39,
+        Data => 63,
+        Filter => 62,
+    };
     match (direction, index, x.data_type) {
         // Winograd, which loses digits even in `f32`.
         (Filter, 17, _) => true,
-        // The errors of these are those of partial sums that are kept in the data's own type.
+        // The errors of the rest are those of partial sums that are kept in the half type.
         (Filter, 61, F16) | (Data, 2, F16) | (Filter, 47, Bf16) => true,
-        (Filter, 62, F16 | Bf16) | (Data, 63, F16 | Bf16) => true,
-        // Compiled at run time, it can return noise.
-        (Filter, 70, _) => true,
+        (.., F16 | Bf16) if index == product => !(has_whole_rows(x) && has_whole_rows(y)),
         _ => false,
     }
+}
+
+/// Whether a half tensor, as a matrix of channels and pixels, is made of whole 16-byte vectors.
+fn has_whole_rows(Value { desc, .. }: &Value) -> bool {
+    let pixels: usize = desc.spatial().iter().product();
+    desc.dims()[1].is_multiple_of(8)
+        && (desc.layout() == Layout::ChannelsLast || pixels.is_multiple_of(8))
 }
 
 #[cfg(test)]
@@ -51,7 +68,7 @@ mod tests {
     use super::*;
     use crate::{
         TensorDesc,
-        backend::{Epilogue, Operand, Slot, Value, Window},
+        backend::{Epilogue, Operand, Slot, Window},
         describe::{Axis, Reduction},
     };
 
@@ -107,12 +124,37 @@ mod tests {
     fn an_engine_is_faulty_only_in_its_own_pass_and_types() {
         let faulty = |direction, index, data_type| {
             let (x, axes) = (value(data_type, &[2; 4], Layout::ChannelsFirst), Vec::new());
-            is_faulty_engine(&Computation::Conv { direction, axes, x, w: x, y: x }, index)
+            is_faulty_engine(&Computation::Conv { direction, axes, x, w: x, y: x }, index, &[])
         };
         assert!(faulty(ConvDirection::Filter, 17, DataType::F32));
         assert!(faulty(ConvDirection::Filter, 61, DataType::F16));
         assert!(!faulty(ConvDirection::Filter, 61, DataType::Bf16));
         assert!(!faulty(ConvDirection::Data, 17, DataType::F32));
         assert!(!faulty(ConvDirection::Forward(Epilogue::default()), 62, DataType::F16));
+    }
+
+    #[test]
+    fn a_half_matrix_product_needs_rows_of_whole_vectors() {
+        let faulty = |data_type, dims: [usize; 4], layout| {
+            let (x, y) = (value(data_type, &dims, layout), value(data_type, &[8; 4], layout));
+            let direction = ConvDirection::Forward(Epilogue::default());
+            is_faulty_engine(&Computation::Conv { direction, axes: vec![], x, w: y, y }, 58, &[])
+        };
+        let (first, last) = (Layout::ChannelsFirst, Layout::ChannelsLast);
+        assert!(faulty(DataType::Bf16, [1, 500, 8, 8], last));
+        assert!(faulty(DataType::F16, [1, 64, 7, 7], first));
+        assert!(!faulty(DataType::F16, [1, 64, 7, 7], last));
+        assert!(!faulty(DataType::F16, [1, 64, 4, 6], first));
+        assert!(!faulty(DataType::F32, [1, 500, 7, 7], first));
+    }
+
+    #[test]
+    fn a_compiled_convolution_is_given_only_channels_last() {
+        let faulty = [Layout::ChannelsFirst, Layout::ChannelsLast].map(|layout| {
+            let (x, direction) = (value(DataType::F16, &[8, 8, 1, 1], layout), ConvDirection::Data);
+            let conv = Computation::Conv { direction, axes: vec![], x, w: x, y: x };
+            is_faulty_engine(&conv, 71, &[Note::CompiledAtRunTime])
+        });
+        assert_eq!(faulty, [true, false]);
     }
 }

@@ -80,7 +80,7 @@ fn plan(queue: &mut Queue, problem: &Problem, disk: &DiskCache) -> Result<(Arc<P
     if let Some(program) = stored::restore(&mut search) {
         return Ok((program, false));
     }
-    let tuned = problem.is_tuned().then(|| tune::fastest(&mut search)).flatten();
+    let tuned = tune::fastest(&mut search);
     let costly = tuned.is_some();
     let choice = tuned.map_or_else(|| search.first(), Ok)?;
     let makeshift = search.ran_out_of_memory();

@@ -52,6 +52,17 @@ pub(crate) enum ConvPass {
     Filter,
 }
 
+impl ConvPass {
+    /// The index of the operand that the pass writes.
+    pub(super) fn written(self) -> usize {
+        match self {
+            Self::Data => 0,
+            Self::Filter => 1,
+            Self::Forward { .. } => 2,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub(crate) struct Problem {
     pub(crate) op: Op,
@@ -61,8 +72,18 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub(super) fn is_tuned(&self) -> bool {
-        !self.policy.tuning.is_zero()
-            && matches!(self.op, Op::Conv(..) | Op::Pool(_) | Op::PoolBackward(_))
+        self.tuned_output().is_some()
+    }
+
+    /// The index of the output, if this is a problem to tune.
+    pub(super) fn tuned_output(&self) -> Option<usize> {
+        match self.op {
+            _ if self.policy.tuning.is_zero() => None,
+            Op::Conv(_, pass) => Some(pass.written()),
+            Op::Pool(_) => Some(1),
+            Op::PoolBackward(_) => Some(2),
+            _ => None,
+        }
     }
 }
 

@@ -101,10 +101,11 @@ impl<'a> Search<'a> {
 
     /// Whether the engine is free of known faults, and within the options.
     pub(super) fn allows(&mut self, computation: &Computation, engine: &Engine) -> bool {
-        if self.is_miscomputed(computation) || is_faulty_engine(computation, engine.index()) {
+        let (index, notes) = (engine.index(), engine.notes());
+        if self.is_miscomputed(computation) || is_faulty_engine(computation, index, notes) {
             return false;
         }
-        let objection = objection(&self.problem.policy, computation, engine.notes());
+        let objection = objection(&self.problem.policy, computation, notes);
         self.obstacles.option = self.obstacles.option.or(objection.and_then(Objection::option));
         objection.is_none()
     }

@@ -50,6 +50,17 @@ fn tuned_plans_are_right_and_keep_f32_exact() {
     }
 }
 
+/// The budget reaches the engines that cuDNN compiles.
+#[test]
+fn a_thoroughly_tuned_dense_layer_with_channels_first_is_right() {
+    let (gpu, conv) = (shared(), Conv::new().activation(Activation::Relu));
+    let gpu = gpu.with_options(tuned().tune(Duration::from_secs(30)));
+    let [(x, dx), (w, dw), (b, db)] = [&[100, 64, 1, 1][..], &[64, 64, 1, 1], &[64]]
+        .map(|dims| pair::<bf16>(&gpu, dims, ChannelsFirst, dims.len() as u64));
+    let y = conv.bias(&db).forward(&gpu, &dx, &dw).unwrap();
+    assert_close(&gpu, &y, &reference::conv(conv, &x, &w, Some(&b), None).unwrap());
+}
+
 #[test]
 fn a_tuned_maximum_keeps_minus_infinity() {
     let gpu = shared();
@@ -115,6 +126,12 @@ fn a_long_sum_in_a_half_type_is_rounded_only_once() {
         filter_error::<bf16>(&gpu, &[128, 5, 4, 4, 4], &[64, 5, 1, 1, 1], ChannelsFirst) * 256.0,
     ];
     assert!(roundings.iter().all(|&error| error < 1.2), "{roundings:?}");
+
+    let [(x, dx), (w, dw)] = [[1, 4099, 7, 7], [10, 4099, 1, 1]]
+        .map(|dims| pair::<bf16>(&gpu, &dims, ChannelsFirst, dims[0] as u64));
+    let y = Array::download(&gpu, &Conv::new().forward(&gpu, &dx, &dw).unwrap()).unwrap();
+    let roundings = y.error(&reference::conv(Conv::new(), &x, &w, None, None).unwrap()) * 256.0;
+    assert!(roundings < 1.2, "{roundings}");
 }
 
 #[test]

@@ -59,11 +59,7 @@ pub(super) fn recipes(
     chip: Chip,
 ) -> Result<Vec<Recipe>> {
     let [x, w, y] = [0, 1, 2].map(|index| problem.operands[index].desc);
-    let written = match pass {
-        ConvPass::Data => 0,
-        ConvPass::Filter => 1,
-        ConvPass::Forward { .. } => 2,
-    };
+    let written = pass.written();
     if x.is_empty() {
         let mut draft = Draft::new(&problem.operands);
         pointwise::fill(&mut draft, written);
@@ -139,8 +135,10 @@ impl Pass<'_> {
                     .map(|whole| Form { space: Space::Gathered(whole), ..base }),
             );
         }
-        if data_type == DataType::Bf16 {
-            // GPUs before Ampere have no engine for it.
+        // GPUs before Ampere have no engine for `bf16`. The fast engine for a depthwise filter's
+        // gradient is exact in `f32`, but not in `f16`.
+        let grouped_filter = self.pass == ConvPass::Filter && self.conv.groups > 1;
+        if data_type == DataType::Bf16 || (data_type == DataType::F16 && grouped_filter) {
             forms.push(Form { data_type: DataType::F32, ..base });
         }
         forms
