@@ -67,7 +67,9 @@ template <class A> DEVICE bool holds(const A& axis, int in, int candidate, int& 
     return distance % axis.dilation() == 0 && tap < axis.window() && axis.has_tap(out, tap);
 }
 
-template <class I, int N, bool LAST, class D, class H, class W> struct Geometry {
+// Neighbouring threads take turns among ROWS rows, which is 1, or 2 if all images together have
+// an even number.
+template <class I, int N, bool LAST, int ROWS, class D, class H, class W> struct Geometry {
     typedef I Index;
     static constexpr int LANES = N;
     static constexpr bool CHANNELS_LAST = LAST;
@@ -105,7 +107,10 @@ template <class I, int N, bool LAST, class D, class H, class W> struct Geometry 
     template <bool OUTPUT> DEVICE Place place(I item) const {
         Place place;
         I group = LAST ? groups.peel(item) : 0, step = LAST ? I(groups.value) * N : 1;
+        I row = ROWS == 2 ? item & 1 : 0;
+        if (ROWS == 2) item >>= 1;
         place.w = OUTPUT ? width.peel_output(item) : width.peel_input(item);
+        item = item * ROWS + row;
         place.h = OUTPUT ? height.peel_output(item) : height.peel_input(item);
         place.d = OUTPUT ? depth.peel_output(item) : depth.peel_input(item);
         I inputs = I(depth.inputs()) * height.inputs() * width.inputs();

@@ -81,7 +81,8 @@ fn convolution<T: Element>(gpu: &Cudnn, layout: Layout, checks: &mut Checks) {
 }
 
 fn pooling<T: Element>(gpu: &Cudnn, layout: Layout, checks: &mut Checks) {
-    let cases: [(Pool, &[usize]); 8] = [
+    let cases: [(Pool, &[usize]); 9] = [
+        (Pool::average(3).padding(1), &[2, 24, 37, 39]),
         (Pool::max(3).stride(2).padding(1), &[2, 16, 47, 45]),
         (Pool::max(2).ceil_mode(true).dilation(2), &[3, 5, 12]),
         (Pool::average(3).stride(2).padding(1).ceil_mode(true), &[2, 3, 8, 9]),

@@ -17,6 +17,13 @@ const SPECIALISED_FROM: usize = 1 << 16;
 /// The most positions that a window may span if its loops are to be unrolled.
 const UNROLLED_UP_TO: usize = 128;
 
+/// The most taps for which rows are paired. A larger window would spill registers.
+const PAIRED_UP_TO: usize = 9;
+
+/// The blocks on a multiprocessor when rows are paired. Left alone, the compiler saves registers
+/// and keeps too few loads in flight.
+const PAIRED_BLOCKS: usize = 6;
+
 /// About the threads that it takes to keep a GPU busy.
 const THREADS: usize = 1 << 16;
 
@@ -123,11 +130,11 @@ impl<'a> Kernels<'a> {
         let max = self.reduction == Reduction::Max;
         if !backward {
             let (x, y) = (draft.input(0, layout), draft.output(1, layout));
-            draft.kernel(self.forward(
-                &format!("{}<{element}>", if max { "Max" } else { "Mean" }),
-                x,
-                y,
-            ));
+            let reduction = format!("{}<{element}>", if max { "Max" } else { "Mean" });
+            draft.kernel(match self.pairs_rows(x, y) {
+                true => self.forward(&reduction, x, y, 2).resident(PAIRED_BLOCKS),
+                false => self.forward(&reduction, x, y, 1),
+            });
             return draft.finish();
         }
         let (dy, dx) = (draft.input(1, layout), draft.output(2, layout));
@@ -137,23 +144,23 @@ impl<'a> Kernels<'a> {
                 draft.input(0, layout),
                 Value { slot: draft.reserve(dy.desc.len() * tap_bytes), ..dy },
             );
-            draft.kernel(self.forward(&format!("ArgMax<{element}, {tap}>"), x, taps));
+            draft.kernel(self.forward(&format!("ArgMax<{element}, {tap}>"), x, taps, 1));
             taps
         });
         let items = dx.desc.len() / lanes(dx);
         let instance =
-            format!("PoolBackward<{element}, {max}, {tap}, {}>", self.geometry_type(dx, dy));
+            format!("PoolBackward<{element}, {max}, {tap}, {}>", self.geometry_type(dx, dy, 1));
         let call =
             KernelCall::new(Source::Pool, instance, items).tensors([Some(dy), taps, Some(dx)]);
         draft.kernel(self.geometry_fields(call, items, dx));
         draft.finish()
     }
 
-    fn forward(&self, reduction: &str, x: Value, y: Value) -> KernelCall {
+    fn forward(&self, reduction: &str, x: Value, y: Value, rows: usize) -> KernelCall {
         let items = y.desc.len() / lanes(x);
         let team = self.team(items, x.desc.layout());
-        let instance =
-            format!("Pool<{}, {reduction}, {team}, {}>", x.data_type, self.geometry_type(x, y));
+        let geometry = self.geometry_type(x, y, rows);
+        let instance = format!("Pool<{}, {reduction}, {team}, {geometry}>", x.data_type);
         self.geometry_fields(
             KernelCall::new(Source::Pool, instance, items * team).tensors([x, y]),
             items,
@@ -175,17 +182,34 @@ impl<'a> Kernels<'a> {
         self.geometry.axes.iter().map(|axis| axis.window).product()
     }
 
-    fn geometry_type(&self, x: Value, y: Value) -> String {
-        let specialised = x.desc.len() >= SPECIALISED_FROM && self.reach <= UNROLLED_UP_TO;
+    fn is_specialised(&self, x: Value) -> bool {
+        x.desc.len() >= SPECIALISED_FROM && self.reach <= UNROLLED_UP_TO
+    }
+
+    /// Whether a block takes two rows of the output at once, so that it fetches the inputs that
+    /// they share only once.
+    fn pairs_rows(&self, x: Value, y: Value) -> bool {
+        let [.., height, width] = self.geometry.axes[..] else { return false };
+        let small =
+            self.is_specialised(x) && !self.geometry.adaptive && self.taps() <= PAIRED_UP_TO;
+        let rows = y.desc.len() / y.desc.dims()[1] / width.output;
+        small
+            && x.desc.layout() == Layout::ChannelsLast
+            && height.reach() > height.stride
+            && rows.is_multiple_of(2)
+    }
+
+    fn geometry_type(&self, x: Value, y: Value, rows: usize) -> String {
         let axis = |&Axis { window, stride, dilation, .. }: &Axis| match () {
             () if self.geometry.adaptive => "Adaptive".to_owned(),
-            () if specialised => format!("Sliding<{window}, {stride}, {dilation}>"),
+            () if self.is_specialised(x) => format!("Sliding<{window}, {stride}, {dilation}>"),
             () => "Sliding<0, 0, 0>".to_owned(),
         };
         let mut axes = vec!["Absent".to_owned(); 3 - self.geometry.axes.len()];
         axes.extend(self.geometry.axes.iter().map(axis));
         let last = x.desc.layout() == Layout::ChannelsLast;
-        format!("Geometry<{}, {}, {last}, {}>", index_type(&[x, y]), lanes(x), axes.join(", "))
+        let (index, lanes) = (index_type(&[x, y]), lanes(x));
+        format!("Geometry<{index}, {lanes}, {last}, {rows}, {}>", axes.join(", "))
     }
 
     fn geometry_fields(&self, call: KernelCall, items: usize, x: Value) -> KernelCall {

@@ -134,7 +134,7 @@ fn every_kernel_compiles_for_the_oldest_and_a_recent_gpu() {
     let (last, first) = (Layout::ChannelsLast, Layout::ChannelsFirst);
     let mut calls = std::collections::BTreeMap::new();
     for (data_type, layout, architecture) in
-        [(DataType::Bf16, first, 75), (DataType::F16, last, 90), (DataType::F64, last, 90)]
+        [(DataType::Bf16, first, 75), (DataType::F16, last, 90), (DataType::F64, last, 75)]
     {
         let x = operand(&[4, 8, 64, 64], layout, data_type);
         let other = operand(&[4, 8, 64, 64], layouts(layout)[1], DataType::F32);
