@@ -78,18 +78,15 @@ mod tests {
         Value::new(Slot::Null, Operand::new(TensorDesc::new(dims, layout).unwrap(), data_type))
     }
 
-    fn conv(direction: ConvDirection, axis: Axis) -> Computation {
-        let x = value(DataType::F32, &[2; 4], Layout::ChannelsLast);
-        Computation::Conv { direction, axes: vec![Axis::UNIT, axis], x, w: x, y: x }
+    fn conv(direction: ConvDirection, axes: &[Axis], x: Value, y: Value) -> Computation {
+        Computation::Conv { direction, axes: axes.to_vec(), x, w: y, y }
     }
 
     #[test]
     fn half_volumes_go_channels_last_in_the_releases_that_miscompute_them() {
         let miscomputed = |minor, data_type, dims: &[usize], layout| {
             let x = value(data_type, dims, layout);
-            let (direction, axes) = (ConvDirection::Data, Vec::new());
-            let conv = Computation::Conv { direction, axes, x, w: x, y: x };
-            is_miscomputed(Version::new(9, minor, 1), &conv)
+            is_miscomputed(Version::new(9, minor, 1), &conv(ConvDirection::Data, &[], x, x))
         };
         let (volume, first) = (&[2; 5], Layout::ChannelsFirst);
         let releases =
@@ -102,8 +99,10 @@ mod tests {
 
     #[test]
     fn only_a_forward_engine_is_given_asymmetric_padding() {
+        let x = value(DataType::F32, &[2; 4], Layout::ChannelsLast);
         let miscomputed = |direction, after| {
-            is_miscomputed(RECENT, &conv(direction, Axis { before: 1, after, ..Axis::UNIT }))
+            let axes = [Axis::UNIT, Axis { before: 1, after, ..Axis::UNIT }];
+            is_miscomputed(RECENT, &conv(direction, &axes, x, x))
         };
         assert!(miscomputed(ConvDirection::Filter, 2) && miscomputed(ConvDirection::Data, 0));
         assert!(!miscomputed(ConvDirection::Filter, 1));
@@ -123,8 +122,8 @@ mod tests {
     #[test]
     fn an_engine_is_faulty_only_in_its_own_pass_and_types() {
         let faulty = |direction, index, data_type| {
-            let (x, axes) = (value(data_type, &[2; 4], Layout::ChannelsFirst), Vec::new());
-            is_faulty_engine(&Computation::Conv { direction, axes, x, w: x, y: x }, index, &[])
+            let x = value(data_type, &[2; 4], Layout::ChannelsFirst);
+            is_faulty_engine(&conv(direction, &[], x, x), index, &[])
         };
         assert!(faulty(ConvDirection::Filter, 17, DataType::F32));
         assert!(faulty(ConvDirection::Filter, 61, DataType::F16));
@@ -138,7 +137,7 @@ mod tests {
         let faulty = |data_type, dims: [usize; 4], layout| {
             let (x, y) = (value(data_type, &dims, layout), value(data_type, &[8; 4], layout));
             let direction = ConvDirection::Forward(Epilogue::default());
-            is_faulty_engine(&Computation::Conv { direction, axes: vec![], x, w: y, y }, 58, &[])
+            is_faulty_engine(&conv(direction, &[], x, y), 58, &[])
         };
         let (first, last) = (Layout::ChannelsFirst, Layout::ChannelsLast);
         assert!(faulty(DataType::Bf16, [1, 500, 8, 8], last));
@@ -151,9 +150,8 @@ mod tests {
     #[test]
     fn a_compiled_convolution_is_given_only_channels_last() {
         let faulty = [Layout::ChannelsFirst, Layout::ChannelsLast].map(|layout| {
-            let (x, direction) = (value(DataType::F16, &[8, 8, 1, 1], layout), ConvDirection::Data);
-            let conv = Computation::Conv { direction, axes: vec![], x, w: x, y: x };
-            is_faulty_engine(&conv, 71, &[Note::CompiledAtRunTime])
+            let x = value(DataType::F16, &[8, 8, 1, 1], layout);
+            is_faulty_engine(&conv(ConvDirection::Data, &[], x, x), 71, &[Note::CompiledAtRunTime])
         });
         assert_eq!(faulty, [true, false]);
     }
