@@ -53,7 +53,7 @@ plain_test() {
 }
 
 # Tests provoke errors from the driver on purpose, so only bad memory accesses count. Those named
-# `unsanitized` exhaust the device's memory or repeat a call for minutes under the tool. They run
+# `unsanitized` exhaust the device's memory or repeat a call for minutes under the tool. The rest run
 # one at a time, since under the tool a new handle and another thread's capture spoil each other.
 sanitized_test() {
   local sanitizer

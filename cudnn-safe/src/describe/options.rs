@@ -97,8 +97,8 @@ impl Options {
     ///
     /// No new candidate is started once `budget` is spent on a shape; zero turns tuning off. The
     /// first use of one of this crate's own kernels compiles it, which is not counted. Tuning runs
-    /// on buffers of its own, and only on engines that the other options allow. The winner must
-    /// give the result of the untuned choice, up to rounding.
+    /// on buffers of its own, and only on engines that the other options allow. A candidate is
+    /// dropped if a sample of its output is far from the untuned choice's.
     pub fn tune(mut self, budget: Duration) -> Self {
         self.policy.tuning = budget;
         self
