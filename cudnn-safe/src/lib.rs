@@ -18,6 +18,7 @@
 //! | to | use |
 //! |---|---|
 //! | open a GPU, move data, add, scale and convert | [`Cudnn`], [`Options`] |
+//! | move data without waiting | [`PinnedBuffer`], [`Cudnn::upload_async`], [`Cudnn::download_async`], [`Transfer`] |
 //! | hold data | [`Tensor`], [`TensorRef`], [`TensorDesc`]; of a type that is known only at run time, [`AnyTensor`] and [`AnyArray`] |
 //! | convolve, pool and activate | [`Conv`], [`Pool`], [`Activation`], [`Softmax`], [`Dropout`] |
 //! | multiply matrices, attend and recur | [`Linear`], [`Cudnn::matmul`], [`Attention`], [`Rnn`] |
@@ -83,7 +84,7 @@ pub use cudarc;
 pub use half::{bf16, f16};
 
 pub use self::{
-    backend::{Buffer, BufferMut},
+    backend::{Buffer, BufferMut, PinnedBuffer, Transfer},
     compile::{CompileOptions, Model, StepProfile, Trace, TraceOutput},
     error::{Error, ErrorKind, Result},
     handle::{Cudnn, Graph, KernelLaunch, Options},

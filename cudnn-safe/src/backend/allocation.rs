@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
-use cudarc::driver::{result, sys};
+use cudarc::driver::{CudaStream, result, sys};
 
 use super::{Stream, context::clean_up, guard_bands::POISON};
 use crate::error::Result;
@@ -18,9 +18,18 @@ pub(super) struct Allocation {
 
 impl Allocation {
     pub(super) fn new(stream: &Arc<Stream>, bytes: usize) -> Result<Arc<Self>> {
+        Self::ordered_with(stream, stream.cuda(), bytes)
+    }
+
+    /// Memory that `cuda` may use first. `stream` must then wait for that use.
+    pub(super) fn ordered_with(
+        stream: &Arc<Stream>,
+        cuda: &CudaStream,
+        bytes: usize,
+    ) -> Result<Arc<Self>> {
         stream.make_ready()?;
         let band = if bytes == 0 { 0 } else { stream.guard_bands().width() };
-        let (total, cuda) = (bytes.saturating_add(2 * band), stream.cuda());
+        let total = bytes.saturating_add(2 * band);
         let start = if bytes == 0 { Ok(0) } else { stream.pool.allocate(cuda, total) }
             .map_err(|error| error.during(format_args!("allocating {bytes} bytes")))?;
         stream.pool.in_use.fetch_add(bytes, Ordering::Relaxed);

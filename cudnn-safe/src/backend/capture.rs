@@ -2,12 +2,12 @@
 
 use std::{
     ptr,
-    sync::{Arc, PoisonError, RwLock},
+    sync::{PoisonError, RwLock},
 };
 
 use cudarc::driver::{CudaStream, result, sys};
 
-use super::{Stream, context::clean_up};
+use super::{Stream, side_stream::SideStream};
 use crate::error::Result;
 
 /// Shared by captures. Waiting for a whole device spoils every capture on it, in any thread.
@@ -20,15 +20,11 @@ pub(super) fn between_captures<R>(work: impl FnOnce() -> R) -> R {
 }
 
 /// A stream that nothing ever runs on, so that nothing else can stray into a capture on it.
-///
-/// It is not made through cudarc, which would start tracking events on all the application's buffers.
-pub(super) struct CaptureStream(Arc<CudaStream>);
+pub(super) struct CaptureStream(SideStream);
 
 impl CaptureStream {
     pub(super) fn new(stream: &Stream) -> Result<Self> {
-        let raw = result::stream::create(result::stream::StreamKind::NonBlocking)?;
-        // SAFETY: the stream is of this context, and is destroyed only with its one wrapper.
-        Ok(Self(unsafe { stream.cuda().context().wrap_borrowed_stream(raw) }))
+        SideStream::new(stream.cuda().context()).map(Self)
     }
 
     pub(super) fn stream(&self) -> &CudaStream {
@@ -58,13 +54,6 @@ impl CaptureStream {
         // SAFETY: an executable does not need the graph that it was made from.
         let _ = unsafe { result::graph::destroy(graph) };
         executable
-    }
-}
-
-impl Drop for CaptureStream {
-    fn drop(&mut self) {
-        // SAFETY: the stream is ours, and idle.
-        clean_up(self.0.context(), || Ok(unsafe { result::stream::destroy(self.0.cu_stream()) }?));
     }
 }
 

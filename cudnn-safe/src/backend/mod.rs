@@ -24,6 +24,7 @@ mod queue;
 mod recording;
 mod retirement;
 mod setup;
+mod side_stream;
 mod stream;
 mod symbol;
 mod task_graph;
@@ -51,9 +52,10 @@ pub(crate) use self::{
     task_graph::{Arena, Task, Work},
     timer::Timer,
     tracing::{Event, Tracing},
-    transfer::{copy_from_host, copy_to_host},
+    transfer::{copy_from_host, copy_into_host, copy_to_host},
 };
 pub use self::{
     foreign_buffer::{Buffer, BufferMut},
     tensor_ref::TensorRef,
+    transfer::{PinnedBuffer, Transfer},
 };

@@ -22,6 +22,7 @@ use super::{
     recording::{Command, Recording},
     retirement::Retirement,
     tracing::{self, Event},
+    transfer::{CopyStreams, release_pinned_memory},
 };
 use crate::{
     error::{Error, ErrorKind, Result, ensure},
@@ -40,6 +41,7 @@ pub(crate) struct Queue {
     cudnn: Arc<CudnnHandle>,
     /// One for each lane of the widest graph so far. A capture starts on the first.
     capture_streams: Vec<CaptureStream>,
+    pub(crate) copy_streams: CopyStreams,
 }
 
 impl Queue {
@@ -52,6 +54,7 @@ impl Queue {
             workspace: None,
             addresses: Vec::new(),
             capture_streams: vec![CaptureStream::new(stream)?],
+            copy_streams: CopyStreams::default(),
         })
     }
 
@@ -151,6 +154,7 @@ impl Queue {
         self.drop_workspace();
         self.stream().pool.trim(self.stream().cuda())?;
         self.retirement.clear();
+        release_pinned_memory();
         Ok(())
     }
 

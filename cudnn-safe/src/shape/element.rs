@@ -64,13 +64,6 @@ mod sealed {
         #[doc(hidden)]
         const TYPE: DataType;
 
-        /// A type of the same size in which every bit pattern is valid, to read GPU memory into.
-        #[doc(hidden)]
-        type Downloaded: Copy + Default;
-
-        #[doc(hidden)]
-        fn from_downloaded(values: Vec<Self::Downloaded>) -> Vec<Self>;
-
         #[doc(hidden)]
         fn from_exact(number: Number) -> Self;
 
@@ -86,11 +79,6 @@ macro_rules! numbers {
 
         impl sealed::Sealed for $type {
             const TYPE: DataType = DataType::$variant;
-            type Downloaded = Self;
-
-            fn from_downloaded(values: Vec<Self>) -> Vec<Self> {
-                values
-            }
 
             fn from_exact(number: Number) -> Self {
                 $narrow(match number {
@@ -123,12 +111,6 @@ impl Storable for bool {}
 
 impl sealed::Sealed for bool {
     const TYPE: DataType = DataType::Bool;
-    /// A user's kernel may have stored any byte, and only 0 and 1 are a `bool` in Rust.
-    type Downloaded = u8;
-
-    fn from_downloaded(values: Vec<u8>) -> Vec<Self> {
-        values.into_iter().map(|byte| byte != 0).collect()
-    }
 
     fn from_exact(number: Number) -> Self {
         number != Number::Float(0.0) && number != Number::Integer(0)

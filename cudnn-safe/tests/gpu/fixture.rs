@@ -3,14 +3,19 @@
 use std::{
     any::type_name,
     collections::BTreeMap,
+    ffi::c_void,
     fmt::Debug,
     ops::Deref,
-    sync::{LazyLock, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{LazyLock, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, mpsc},
+    time::Duration,
 };
 
 use cudnn_safe::{
     Activation, AnyArray, Cudnn, Element, ErrorKind, Layout, Result, Tensor, TensorRef,
-    cudarc::{driver::CudaFunction, nvrtc::Ptx},
+    cudarc::{
+        driver::{CudaFunction, result},
+        nvrtc::Ptx,
+    },
     net::AnyOperation,
     reference::Array,
     testing::TestNet,
@@ -168,6 +173,29 @@ pub(crate) fn occupy(gpu: &Cudnn) {
     let mut ballast = gpu.zeros::<f32>([1 << 25], Layout::ChannelsFirst).unwrap();
     for _ in 0..40 {
         Activation::Tanh.forward_in_place(gpu, &mut ballast).unwrap();
+    }
+}
+
+/// Holds up a stream until the test lets go, or has plainly been waiting for it.
+pub(crate) struct Hold(mpsc::Sender<()>);
+
+impl Hold {
+    pub(crate) fn new(gpu: &Cudnn) -> Self {
+        unsafe extern "C" fn hold(releases: *mut c_void) {
+            // SAFETY: this is the box from below, and the driver calls this function once.
+            let releases = unsafe { Box::from_raw(releases.cast::<mpsc::Receiver<()>>()) };
+            let _ = releases.recv_timeout(Duration::from_secs(5));
+        }
+        let (sender, releases) = mpsc::channel::<()>();
+        let (stream, releases) = (gpu.stream().cu_stream(), Box::into_raw(Box::new(releases)));
+        // SAFETY: the function takes this argument, and calls nothing of CUDA's.
+        unsafe { result::stream::launch_host_function(stream, hold, releases.cast()) }.unwrap();
+        Self(sender)
+    }
+
+    /// Returns whether the stream was still held.
+    pub(crate) fn release(self) -> bool {
+        self.0.send(()).is_ok()
     }
 }
 

@@ -22,6 +22,7 @@ mod shape;
 mod streams;
 mod tensors;
 mod tracing;
+mod transfers;
 mod unsanitized;
 #[cfg(feature = "safetensors")]
 mod weights;

@@ -1,22 +1,16 @@
 //! Order between streams and threads, and drops while work is in flight.
 
-use std::{
-    ffi::c_void,
-    mem, ptr,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
-    thread,
-    time::{Duration, Instant},
-};
+use std::{mem, thread};
 
 use cudnn_safe::{
     Activation, Conv, Cudnn, ErrorKind,
     Layout::{ChannelsFirst, ChannelsLast},
     TensorDesc,
-    cudarc::driver::{CudaContext, DriverError, result, sys},
+    cudarc::driver::{CudaContext, DriverError, sys},
     reference,
 };
 
-use crate::fixture::{assert_close, assert_refused, exclusive, occupy, open, pair, shared};
+use crate::fixture::{Hold, assert_close, assert_refused, exclusive, occupy, open, pair, shared};
 
 #[test]
 fn inputs_plans_and_the_handle_may_be_dropped_while_work_is_in_flight() {
@@ -38,29 +32,15 @@ fn inputs_plans_and_the_handle_may_be_dropped_while_work_is_in_flight() {
 
 #[test]
 fn unsanitized_a_plan_is_dropped_without_a_wait_for_the_stream() {
-    static OPEN: AtomicBool = AtomicBool::new(false);
-    /// Holds the stream until the test lets go, or has plainly been waiting for it.
-    extern "C" fn hold(_: *mut c_void) {
-        let started = Instant::now();
-        while !OPEN.load(SeqCst) && started.elapsed() < Duration::from_secs(10) {
-            thread::sleep(Duration::from_millis(1));
-        }
-        OPEN.store(true, SeqCst);
-    }
-
     let gpu = exclusive();
     let mut x = gpu.zeros::<f32>([1200], ChannelsFirst).unwrap();
     // Each length is a plan, and once the cache is full each drops another.
     let mut fill = |len| gpu.fill(&mut x.narrow_mut(0, 0..len).unwrap(), 1.0).unwrap();
     (1..1100).for_each(&mut fill);
     gpu.release_memory().unwrap();
-    // SAFETY: the function takes no argument, and calls nothing of CUDA's.
-    unsafe {
-        result::stream::launch_host_function(gpu.stream().cu_stream(), hold, ptr::null_mut())
-    }
-    .unwrap();
+    let hold = Hold::new(&gpu);
     (1100..1110).for_each(&mut fill);
-    assert!(!OPEN.swap(true, SeqCst), "a drop waited for the stream");
+    assert!(hold.release(), "a drop waited for the stream");
     assert_eq!(gpu.download(&x).unwrap()[1108..1110], [1.0, 0.0]);
 }
 
