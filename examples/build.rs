@@ -3,7 +3,7 @@
 #[cfg(feature = "kernels")]
 fn main() -> Result<(), cuda_locate::Error> {
     let cuda = cuda_locate::Locator::new().cuda(">=12").locate()?;
-    cuda.kernels().files("kernels/normalize.cu").files("kernels/training.cu").fatbin()?;
+    cuda.kernels().files("kernels/normalize.cu").fatbin()?;
     cuda.kernels().files("kernels/saxpy.cu").static_library("saxpy")?;
     Ok(())
 }

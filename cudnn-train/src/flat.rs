@@ -1,12 +1,13 @@
 //! All trained parameters in one vector, so that one launch updates them all.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use cudnn_safe::{AnyArray, Layout, TensorDesc};
 
 use crate::{
     error::{Result, ensure},
-    parameters::{Parameters, Role},
+    optimizer::require_amount,
+    parameters::{Factors, Parameters, Role},
 };
 
 /// The elements of a half type in 16 bytes, which cuDNN and cuBLASLt want tensors aligned to.
@@ -24,6 +25,7 @@ pub(crate) struct Slot {
     pub(crate) name: String,
     pub(crate) desc: TensorDesc,
     pub(crate) range: Range<usize>,
+    pub(crate) factors: Factors,
 }
 
 /// A filter lies as the tensor cores read it, so that neither it nor its gradient is transposed.
@@ -37,14 +39,19 @@ impl Flat {
         for (name, array) in parameters.with_role(Role::Trained) {
             trained.push((name, TensorDesc::new(array.dims(), layout_of(array.dims()))?));
         }
-        // Odd sizes come last, so that the rest are aligned with no gaps. Vectors are apart from
-        // weights, since they often have another type in the forward pass.
-        trained.sort_by_key(|(_, desc)| (desc.len() % ALIGNMENT != 0, desc.dims().len() < 2));
+        // The odder a size, the later it comes, so that the rest are aligned with no gaps. Vectors
+        // are apart from weights, since they often have another type in the forward pass.
+        let alignment = |desc: &TensorDesc| (desc.len() | ALIGNMENT).trailing_zeros();
+        trained.sort_by_key(|(_, desc)| (Reverse(alignment(desc)), desc.dims().len() < 2));
         let mut flat = Self { slots: Vec::new(), len: 0 };
         for (name, desc) in trained {
             let range = flat.len..flat.len + desc.len();
             flat.len = range.end;
-            flat.slots.push(Slot { name: name.into(), desc, range });
+            let factors = parameters.factors(name);
+            for factor in [factors.learning_rate, factors.weight_decay] {
+                require_amount(&format!("factor for {name:?},"), factor)?;
+            }
+            flat.slots.push(Slot { name: name.into(), desc, range, factors });
         }
         ensure!(flat.len > 0, "there is nothing to train\n  fix: add a parameter, or freeze fewer");
         Ok(flat)
@@ -66,7 +73,7 @@ impl Flat {
     /// Undoes [`join`](Self::join).
     pub(crate) fn split(&self, vector: &AnyArray, prefix: &str) -> Result<Vec<(String, AnyArray)>> {
         let values = vector.values::<f32>()?;
-        let part = |Slot { name, desc, range }: &Slot| {
+        let part = |Slot { name, desc, range, .. }: &Slot| {
             let array = AnyArray::new(desc.dims(), desc.layout(), &values[range.clone()])?;
             Ok((format!("{prefix}{name}"), array))
         };

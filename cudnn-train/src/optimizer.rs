@@ -62,7 +62,8 @@ impl Optimizer {
         Self { epsilon, ..self }
     }
 
-    /// The weight decay of all trained parameters.
+    /// The weight decay, which [a factor](crate::Parameters::scale_weight_decay) can change for some
+    /// parameters.
     pub const fn weight_decay(self, weight_decay: f64) -> Self {
         Self { weight_decay, ..self }
     }

@@ -29,6 +29,20 @@ pub struct Parameters {
     pub(crate) seed: u64,
     pub(crate) arrays: BTreeMap<String, AnyArray>,
     frozen: BTreeSet<String>,
+    factors: BTreeMap<String, Factors>,
+}
+
+/// What the optimiser's settings are multiplied by for one tensor.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Factors {
+    pub(crate) learning_rate: f64,
+    pub(crate) weight_decay: f64,
+}
+
+impl Default for Factors {
+    fn default() -> Self {
+        Self { learning_rate: 1.0, weight_decay: 1.0 }
+    }
 }
 
 /// What training does to a tensor.
@@ -42,7 +56,7 @@ pub(crate) enum Role {
 impl Parameters {
     /// With no tensors. `seed` decides their first values, and the masks of dropout.
     pub fn new(seed: u64) -> Self {
-        Self { seed, arrays: BTreeMap::new(), frozen: BTreeSet::new() }
+        Self { seed, arrays: BTreeMap::new(), frozen: BTreeSet::new(), factors: BTreeMap::new() }
     }
 
     /// Adds a tensor, or replaces one. Its values depend on the seed and its name, and not on the
@@ -107,6 +121,29 @@ impl Parameters {
         self.frozen.extend(self.arrays.keys().filter(|name| is_frozen(name)).cloned());
     }
 
+    /// Multiplies the learning rate of each tensor so far by a `factor` of its name and dimensions.
+    /// This takes the place of PyTorch's parameter groups.
+    pub fn scale_learning_rate(&mut self, mut factor: impl FnMut(&str, &[usize]) -> f64) {
+        for (name, array) in &self.arrays {
+            self.factors.entry(name.clone()).or_default().learning_rate *=
+                factor(name, array.dims());
+        }
+    }
+
+    /// As [`scale_learning_rate`](Self::scale_learning_rate), for the weight decay.
+    ///
+    /// ```
+    /// # let mut parameters = cudnn_train::Parameters::new(0);
+    /// // Biases and norms do not decay.
+    /// parameters.scale_weight_decay(|_, dims| if dims.len() > 1 { 1.0 } else { 0.0 });
+    /// ```
+    pub fn scale_weight_decay(&mut self, mut factor: impl FnMut(&str, &[usize]) -> f64) {
+        for (name, array) in &self.arrays {
+            self.factors.entry(name.clone()).or_default().weight_decay *=
+                factor(name, array.dims());
+        }
+    }
+
     /// The tensor `name`.
     pub fn get(&self, name: &str) -> Result<&AnyArray> {
         self.arrays.get(name).ok_or_else(|| {
@@ -126,6 +163,10 @@ impl Parameters {
         let mut writer = Writer::new();
         self.iter().for_each(|(name, array)| _ = writer.array(name, array));
         Ok(writer.metadata("format", "pt").save(path)?)
+    }
+
+    pub(crate) fn factors(&self, name: &str) -> Factors {
+        self.factors.get(name).copied().unwrap_or_default()
     }
 
     pub(crate) fn role(&self, name: &str) -> Role {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
-use cudnn_safe::{AnyArray, AnyTensor, Cudnn, Layout, Model};
+use cudnn_safe::{AnyArray, AnyTensor, Cudnn, Layout, Model, StepProfile};
 
 use crate::{
     checkpoint,
@@ -84,6 +84,15 @@ impl<'a> Trainer<'a> {
         inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
         Ok(self.model.run_named(&self.gpu, with_mode(&self.modes, Mode::Evaluate, inputs))?)
+    }
+
+    /// Times each launch of a step that updates, as [`Model::profile`] does, and changes nothing.
+    pub fn profile<'t>(
+        &self,
+        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+    ) -> Result<Vec<StepProfile>> {
+        let inputs = with_mode(&self.modes, Mode::Update, inputs);
+        Ok(self.model.profile(&self.gpu, inputs.iter().map(|(name, x)| (*name, x.dims())))?)
     }
 
     /// Sets the learning rate of the steps from now on. Nothing is compiled again.

@@ -100,6 +100,8 @@ class Benchmark:
         if lists := [row.name for row in self.rows if row.torch_job == "layer_lists"]:
             self.collect(Job("layers", python("layer_list.py", self.work, *lists)), uses_gpu=False)
         exports = self.start_exports()
+        for export in self.start_training("export"):
+            self.collect(export, uses_gpu=False)
         peers = [] if self.arguments.no_peers else self.start_peers(theirs)
         for export in exports:
             self.collect(export, uses_gpu=False)
@@ -127,7 +129,7 @@ class Benchmark:
     def store_peer_times(self):
         if self.stored["gpu"] not in (None, self.gpu):
             return self.fail("--peer-times", [f"they were measured on {self.stored['gpu']}"])
-        prefixes = tuple(f"torch/{row.name}." for row in self.networks)
+        prefixes = tuple(f"torch/{row.name}." for row in self.rows if row.is_whole)
         new = {name: value for name, value in self.figures.items() if name.startswith(prefixes)}
         stored = {"gpu": self.gpu, "figures": self.stored["figures"] | new}
         self.arguments.peer_times.write_text(json.dumps(stored, indent=2) + "\n")
@@ -145,6 +147,18 @@ class Benchmark:
             if not (self.work / row.name / "case.safetensors").exists()
         ]
 
+    def start_training(self, job):
+        """Those of training.py's exports or peers whose results are not at hand."""
+        is_done = {
+            "export": lambda row: (self.work / row.name / "case.safetensors").exists(),
+            "peer": lambda row: f"torch/{row.figure}" in self.stored["figures"],
+        }[job]
+        return [
+            Job(f"{job} {row.name}", python("training.py", job, row.trained, self.work / row.name))
+            for row in self.rows
+            if row.trained and not is_done(row)
+        ]
+
     def start_peers(self, names):
         """Compiling takes most of the benchmark's time, so all of it is done at once, and first."""
         groups = {f"torch-{name}": [name] for name in names if name.startswith("resnet50")}
@@ -158,6 +172,7 @@ class Benchmark:
             for row in self.networks
             if f"torch/{row.figure}" not in self.stored["figures"]
         ]
+        peers += self.start_training("peer")
         start = time.monotonic()
         for peer in peers:
             peer.wait_until_ready(start + self.arguments.limit)
@@ -218,7 +233,7 @@ class Benchmark:
         stored = self.stored["figures"] if self.stored["gpu"] == self.gpu else {}
         rows = [
             replace(row, peer=f"{row.peer}, in an earlier run")
-            if row.network and f"torch/{row.figure}" in stored
+            if row.is_whole and f"torch/{row.figure}" in stored
             else row
             for row in self.rows
         ]

@@ -15,6 +15,7 @@ mod sampled;
 mod seeded;
 mod sweeps;
 mod timing;
+mod training;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -64,6 +65,8 @@ enum Job {
     Relu,
     /// One training step of the mnist example
     MnistStep,
+    /// One training step of the network that training.py wrote
+    Train { network: training::Network },
     /// One layer of a transformer, a U-Net or a recurrent network
     Operation { row: operations::Row },
     /// The layers that layer_list.py wrote for a row or a model, untuned
@@ -105,7 +108,11 @@ fn run(arguments: &Arguments) -> Result<()> {
         Job::MaxpoolNchw => sweeps::max_pool(&open(tuned)?, Layout::ChannelsFirst, peers),
         Job::MaxpoolBackward => sweeps::max_pool_backward(&open(tuned)?),
         Job::Relu => sweeps::relu(&open(tuned)?, peers),
-        Job::MnistStep => networks::mnist_step(&open(tuned.tf32(true))?),
+        Job::MnistStep => training::mnist_step(&open(tuned.tf32(true))?),
+        Job::Train { network } => {
+            let files = arguments.files.as_deref().context("this job needs --files")?;
+            training::run(&open(tuned)?, files, network)
+        }
         Job::Operation { row } => operations::run(&open(tuned)?, row, peers),
         Job::LayerList { ref name } => {
             let files = arguments.files.as_deref().context("this job needs --files")?;

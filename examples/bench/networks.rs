@@ -1,15 +1,13 @@
-//! The examples' two networks, each as one graph.
+//! The examples' ResNet, as one graph.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use cudnn_safe::{Cudnn, Layout, f16, weights::Weights};
-use examples::mnist::{self, BATCH, CLASSES, Samples, Trainer};
 use examples::resnet::{Architecture, ResNet, SIDE};
-use fastrand::Rng;
 
+use crate::report;
 use crate::timing::device_us;
-use crate::{report, seeded};
 
 /// The relative error of an image's logits that `f16` may cause, as in `resnets.py`.
 const TOLERANCE: f32 = 1e-2;
@@ -45,25 +43,5 @@ pub(crate) fn resnet50(gpu: &Cudnn, files: &Path, batch: usize) -> Result<()> {
     report("ours", &format!("bytes_b{batch}"), bytes as f64);
     let us = device_us(gpu.stream(), || Ok(model.run::<f16>(gpu, &images).map(drop)?))?;
     report("ours", &format!("resnet50_b{batch}"), us);
-    Ok(())
-}
-
-/// The step is right if it learns one batch of noise by heart.
-pub(crate) fn mnist_step(gpu: &Cudnn) -> Result<()> {
-    let pixels = seeded::values(1, BATCH * mnist::SIDE * mnist::SIDE, 1.0);
-    let pixels: Vec<f32> = pixels.into_iter().map(f32::from).collect();
-    let labels: Vec<f32> = (0..BATCH).map(|index| (index % CLASSES) as f32).collect();
-    let mut trainer = Trainer::new(gpu, &mut Rng::with_seed(0))?;
-    trainer.load(&Samples::new(gpu, &pixels, &labels)?, 0)?;
-
-    let mut loss_over = |steps| {
-        (0..steps).try_for_each(|_| trainer.step())?;
-        anyhow::Ok(trainer.take_score(steps)?.loss)
-    };
-    let losses = [loss_over(1)?, loss_over(198)?, loss_over(1)?];
-    println!("the loss at first, on the way and after 200 steps: {losses:.4?}");
-    ensure!(losses[0] > 2.0 && losses[2] < 0.1, "the network does not learn");
-
-    report("ours", "mnist_step", device_us(gpu.stream(), || trainer.step())?);
     Ok(())
 }

@@ -19,6 +19,13 @@ class Row:
     target: float
     # For a network that is exported and run from its file: its name in zoo.py, and the batch.
     network: tuple[str, int] | None = None
+    # For a step of training: the network's name in zoo.py.
+    trained: str | None = None
+
+    @property
+    def is_whole(self):
+        """Whether it is a whole network, whose memory is reported and whose peer's time is kept."""
+        return bool(self.network or self.trained)
 
 
 COMPILED = "torch.compile, frozen, with CUDA graphs"
@@ -44,6 +51,19 @@ def exported(name, network, target):
     batch = int(name.rpartition("_b")[2])
     return Row(name, None, None, f"{name}.us", "torch", COMPILED, target, (network, batch))
 
+
+def training(name, network, target):
+    """A row of training/mod.rs, whose peer is training.py."""
+    row, peer = f"train_{name}", "torch.compile and a fused optimiser, as a CUDA graph"
+    return Row(row, f"train {name}", None, f"{row}.us", "torch", peer, target, trained=network)
+
+
+TRAINING = [
+    training("resnet50", "resnet50", 1.2),
+    training("mobilenetv3", "mobilenetv3_large_100", 1.3),
+    training("vit", "vit_small_patch16_224", 1.05),
+    Row("mnist_step", "mnist-step", "mnist_step", "mnist_step", "torch", "PyTorch as a CUDA graph", 1.7),
+]
 
 # In groups that each take a few minutes.
 NETWORKS = {
@@ -114,10 +134,10 @@ ROWS = [
     Row("maxpool_nchw", "maxpool-nchw", None, "maxpool_nchw", "cudarc", LEGACY, 2.2),
     Row("maxpool_backward", "maxpool-backward", "maxpool_backward", "maxpool_backward", "torch", "PyTorch", 4),
     Row("relu", "relu", None, "relu", "copy", "a device copy", 0.9),
-    Row("mnist_step", "mnist-step", "mnist_step", "mnist_step", "torch", "PyTorch as a CUDA graph", 1.25),
     Row("warm_start", None, None, "warm_start", "torch", "PyTorch eager with cudnn.benchmark", 4),
     *OPERATIONS,
     *LAYERS,
+    *TRAINING,
 ]
 # fmt: on
 
@@ -127,10 +147,11 @@ GROUPS = {
     for name, rows in {
         **NETWORKS,
         "networks": [row for row in ROWS if row.network],
+        "training": TRAINING,
         "operations": OPERATIONS,
         "convolutions": LAYERS[:4],
         "memory_bound": LAYERS[4:],
-        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS],
+        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS + TRAINING],
     }.items()
 }
 
@@ -163,7 +184,7 @@ def summarize(rows, figures):
             row.name: {key: figures.get(f"ours/{row.name}.{key}") for key in NETWORK_FIGURES}
             | {"peer_bytes": figures.get(f"torch/{row.name}.bytes")}
             for row in rows
-            if row.network
+            if row.is_whole
         },
         "resnet50": {
             "b32_us": figures.get("ours/resnet50_b32"),

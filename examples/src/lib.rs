@@ -1,7 +1,7 @@
 //! What the programs in `src/bin` and the benchmark are made of.
 //!
-//! This package uses only the public API of cuda-locate and cudnn-safe, so any part of it can be
-//! lifted into another crate. `build.rs` compiles `kernels/`.
+//! This package uses only the public API of the other crates, so any part of it can be lifted
+//! into another crate. `build.rs` compiles `kernels/`.
 
 #[cfg(feature = "kernels")]
 pub mod kernels;

@@ -3,8 +3,8 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use cudnn_safe::{
-    AnyArray, Binary, DataType, Layout, Net, Result, Where,
-    net::{AnyOperation, Assign, Convert, Scale, Value},
+    AnyArray, Binary, DataType, Layout, Net, Result, TensorDesc, Where,
+    net::{AnyOperation, Assign, Convert, Fill, Scale, Value},
 };
 
 /// A net as it grows. Its methods take `&self`, so that calls nest.
@@ -45,6 +45,20 @@ impl Graph {
 
     pub(super) fn integer(&self, value: i64) -> Result<Value> {
         Ok(self.net.borrow_mut().constant(AnyArray::from_vec([], vec![value])?))
+    }
+
+    /// A vector of one number.
+    pub(super) fn fill(&self, len: usize, value: f64) -> Result<Value> {
+        let desc = TensorDesc::new([len], Layout::ChannelsFirst)?;
+        self.net.borrow_mut().apply(Fill::new(desc, DataType::F32, value), [])
+    }
+
+    pub(super) fn join(
+        &self,
+        operation: impl Into<AnyOperation>,
+        parts: impl IntoIterator<Item = Value>,
+    ) -> Result<Value> {
+        self.net.borrow_mut().apply(operation, parts.into_iter().map(|part| ("parts", part)))
     }
 
     pub(super) fn unary(&self, operation: impl Into<AnyOperation>, x: Value) -> Result<Value> {

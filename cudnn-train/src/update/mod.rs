@@ -9,13 +9,15 @@ mod tests;
 
 use cudnn_safe::{
     Binary::{Add, Div, Min, Mul, Sub},
-    Clamp, Compare, DataType, Dim, Layout, Net, Reduce, Result, TensorDesc, Unary,
-    net::{Concat, Fill, Permute, Reshape, Value},
+    Clamp, Compare, DataType, Dim, Layout, Net, Reduce, Result, Unary,
+    net::{Concat, Permute, Reshape, Value},
 };
 
 use self::graph::Graph;
 use crate::{
+    flat::Flat,
     optimizer::{Optimizer, Rule},
+    parameters::Factors,
     state::{
         ACCUMULATED, EXP_AVG, EXP_AVG_SQ, GROWTH_TRACKER, LEARNING_RATE, LOSS_SCALE, MOMENTUM,
         STEP, Setup, WEIGHTS,
@@ -39,7 +41,8 @@ pub(crate) fn accumulation(setup: &Setup, types: &[DataType]) -> Result<Net> {
 pub(crate) fn update(setup: &Setup, types: &[DataType], scaled: bool) -> Result<Net> {
     let (g, sum) = gather(setup, types)?;
     let optimizer = setup.optimizer;
-    let mut update = Update { g: &g, optimizer, sum, factor: None, is_finite: None };
+    let mut update =
+        Update { g: &g, flat: &setup.flat, optimizer, sum, factor: None, is_finite: None };
     if scaled || optimizer.max_norm.is_some() || optimizer.batches > 1 {
         update.measure(scaled)?;
     }
@@ -50,9 +53,7 @@ pub(crate) fn update(setup: &Setup, types: &[DataType], scaled: bool) -> Result<
     };
     g.set(WEIGHTS, weights, update.is_finite)?;
     if optimizer.batches > 1 {
-        let desc = TensorDesc::new([setup.flat.len], Layout::ChannelsFirst)?;
-        let zeros = g.net.borrow_mut().apply(Fill::new(desc, DataType::F32, 0.0), [])?;
-        g.set(ACCUMULATED, zeros, None)?;
+        g.set(ACCUMULATED, g.fill(setup.flat.len, 0.0)?, None)?;
     }
     if let Some(is_finite) = update.is_finite {
         adapt_loss_scale(&g, is_finite)?;
@@ -75,15 +76,15 @@ fn gather(setup: &Setup, types: &[DataType]) -> Result<(Graph, Value)> {
             let order = Vec::from_iter([0].into_iter().chain(2..dims.len()).chain([1]));
             part = g.unary(Permute::new(order), part)?;
         }
-        parts.push((data_type, ("parts", g.unary(Reshape::new([slot.range.len()]), part)?)));
+        parts.push((data_type, g.unary(Reshape::new([slot.range.len()]), part)?));
     }
     // The backward pass writes straight into a run of one type, which one launch then widens.
     let mut runs = Vec::new();
     for run in parts.chunk_by(|a, b| a.0 == b.0) {
-        let joined = g.net.borrow_mut().apply(Concat::new(0), run.iter().map(|part| part.1))?;
-        runs.push(("parts", if run[0].0 == DataType::F32 { joined } else { g.widen(joined)? }));
+        let joined = g.join(Concat::new(0), run.iter().map(|part| part.1))?;
+        runs.push(if run[0].0 == DataType::F32 { joined } else { g.widen(joined)? });
     }
-    let mut sum = g.net.borrow_mut().apply(Concat::new(0), runs)?;
+    let mut sum = g.join(Concat::new(0), runs)?;
     if setup.optimizer.batches > 1 {
         sum = g.set(ACCUMULATED, g.binary(Add, g.state(ACCUMULATED), sum)?, None)?;
     }
@@ -92,6 +93,7 @@ fn gather(setup: &Setup, types: &[DataType]) -> Result<(Graph, Value)> {
 
 struct Update<'a> {
     g: &'a Graph,
+    flat: &'a Flat,
     optimizer: Optimizer,
     sum: Value,
     /// What makes the gradient of `sum`: it averages, unscales and clips.
@@ -131,8 +133,32 @@ impl Update<'_> {
         };
         match rule == Rule::AdamW || weight_decay == 0.0 {
             true => Ok(gradient),
-            false => g.blend((1.0, gradient), (weight_decay * times, g.state(WEIGHTS))),
+            false => g.blend((1.0, gradient), (weight_decay * times, self.decaying()?)),
         }
+    }
+
+    /// The weights, each times its factor for the decay.
+    fn decaying(&self) -> Result<Value> {
+        self.times(self.g.state(WEIGHTS), |factors| factors.weight_decay)
+    }
+
+    /// The weights less `change`, which is for the learning rate with no factors.
+    fn descend(&self, change: Value) -> Result<Value> {
+        let change = self.times(change, |factors| factors.learning_rate)?;
+        self.g.binary(Sub, self.g.state(WEIGHTS), change)
+    }
+
+    /// Factors that differ become a constant vector, so that all still update in one launch.
+    fn times(&self, x: Value, factor: fn(Factors) -> f64) -> Result<Value> {
+        let (g, mut parts) = (self.g, Vec::new());
+        for run in self.flat.slots.chunk_by(|a, b| factor(a.factors) == factor(b.factors)) {
+            let len = run.iter().map(|slot| slot.range.len()).sum();
+            if len == self.flat.len {
+                return g.scale(x, factor(run[0].factors));
+            }
+            parts.push(g.fill(len, factor(run[0].factors))?);
+        }
+        g.binary(Mul, x, g.join(Concat::new(0), parts)?)
     }
 
     /// Updates the momentum, and gives the new weights.
@@ -146,7 +172,7 @@ impl Update<'_> {
                 direction = g.blend((1.0, self.gradient(1.0)?), (momentum, direction))?;
             }
         }
-        g.binary(Sub, g.state(WEIGHTS), g.binary(Mul, direction, g.state(LEARNING_RATE))?)
+        self.descend(g.binary(Mul, direction, g.state(LEARNING_RATE))?)
     }
 
     /// Updates the averages, and gives the new weights.
@@ -171,10 +197,10 @@ impl Update<'_> {
         let direction = g.binary(Div, mean, g.binary(Add, root, g.float(epsilon)?)?)?;
         let mut change = g.binary(Mul, direction, step_size)?;
         if rule == Rule::AdamW && weight_decay > 0.0 {
-            let decay = g.binary(Mul, g.state(WEIGHTS), rate)?;
+            let decay = g.binary(Mul, self.decaying()?, rate)?;
             change = g.blend((1.0, change), (weight_decay, decay))?;
         }
-        g.binary(Sub, g.state(WEIGHTS), change)
+        self.descend(change)
     }
 }
 

@@ -137,6 +137,34 @@ fn each_gradient_reaches_its_own_elements_whatever_its_type_and_layout() {
 }
 
 #[test]
+fn a_parameter_with_factors_moves_as_it_would_with_an_optimizer_of_its_own() {
+    let moved = |parameters: &Parameters, optimizer| {
+        let setup = Setup::new(parameters, optimizer).unwrap();
+        let net = update(&setup, &[DataType::F32; 2], false).unwrap();
+        let gradients = ["a", "b"].map(|name| (name.into(), parameters.arrays[name].clone()));
+        let step = |state: Arrays, _| {
+            interpret(&net, &state.into_iter().chain(gradients.clone()).collect())
+        };
+        setup.unpack((0..2).fold(first_state(&setup), step)).unwrap()
+    };
+    let mut plain = Parameters::new(0);
+    ["a", "b"].iter().for_each(|name| plain.add(name, [4], Init::Normal(1.0)).unwrap());
+    let mut grouped = plain.clone();
+    grouped.scale_learning_rate(|name, _| if name == "b" { 0.5 } else { 1.0 });
+    grouped.scale_weight_decay(|name, _| if name == "b" { 0.0 } else { 1.0 });
+    for rule in [|rate| Optimizer::nesterov(rate, 0.9), Optimizer::adam, Optimizer::adamw] {
+        let actual = moved(&grouped, rule(0.25).weight_decay(0.5));
+        for (name, rate, decay) in [("a", 0.25, 0.5), ("b", 0.125, 0.0)] {
+            let wanted = &moved(&plain, rule(rate).weight_decay(decay))[name];
+            let pairs = actual[name].values::<f32>().unwrap().iter().zip(wanted.values().unwrap());
+            pairs.for_each(|(x, y): (_, &f32)| assert!((x - y).abs() < 1e-6, "{name}: {x}, {y}"));
+        }
+    }
+    grouped.scale_learning_rate(|_, _| -1.0);
+    assert!(Setup::new(&grouped, Optimizer::adam(0.1)).is_err());
+}
+
+#[test]
 fn an_update_passes_over_the_parameters_once_for_each_vector_of_state() {
     for (optimizer, passes) in [(Optimizer::sgd(0.1, 0.9), 2), (Optimizer::adamw(0.1), 3)] {
         let net =

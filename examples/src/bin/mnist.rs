@@ -2,14 +2,15 @@
 
 #![forbid(unsafe_code)]
 
-use std::f32::consts::PI;
+use std::f64::consts::PI;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use cudnn_safe::{Cudnn, Options};
-use examples::mnist::{BATCH, Digits, Samples, Trainer};
+use cudnn_safe::{AnyTensor, ArgReduce, Cudnn, Gather, Layout::ChannelsLast, Options, Tensor};
+use cudnn_train::Trainer;
+use examples::mnist::{self, BATCH, Digits, RATE, SIDE};
 use fastrand::Rng;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -27,9 +28,6 @@ struct Arguments {
     seed: u64,
 }
 
-/// The learning rate of the first epoch. It falls from there along half a cosine.
-const RATE: f32 = 1e-3;
-
 fn main() -> Result<()> {
     env_logger::init();
     let Arguments { data, epochs, seed } = Arguments::parse();
@@ -37,45 +35,60 @@ fn main() -> Result<()> {
     println!("{} images to train on, {} to test on", train.count(), test.count());
 
     let gpu = Cudnn::new(0)?.with_options(Options::new().tf32(true));
-    let upload = |digits: &Digits, indices: Vec<usize>| {
-        let (pixels, labels) = digits.select(&indices);
-        Samples::new(&gpu, &pixels, &labels)
-    };
-
-    // The images are shuffled once and stay on the GPU. Each epoch then cuts them into batches from
-    // another offset, and shuffles those. Repeating the first images lets the last batch wrap round.
-    let mut rng = Rng::with_seed(seed);
-    let steps = train.count().div_ceil(BATCH);
-    let mut order: Vec<usize> = (0..train.count()).collect();
-    rng.shuffle(&mut order);
-    let train = upload(&train, order.into_iter().cycle().take((steps + 1) * BATCH).collect())?;
-    let test = upload(&test, (0..test.count()).collect())?;
+    let upload =
+        |set: &Digits| gpu.upload([set.count(), 1, SIDE, SIDE], ChannelsLast, &set.pixels());
+    let (images, test_images) = (upload(&train)?, upload(&test)?);
+    let labels = gpu.upload([train.count()], ChannelsLast, &train.labels())?;
 
     let start = Instant::now();
-    let mut trainer = Trainer::new(&gpu, &mut rng)?;
+    let (mut trainer, mut rng) = (mnist::trainer(&gpu, seed)?, Rng::with_seed(seed));
+    let steps = train.count().div_ceil(BATCH);
     let style = ProgressStyle::with_template("{wide_bar} step {pos} of {len}, {eta} left")?;
     let bar = ProgressBar::new(u64::from(epochs) * steps as u64).with_style(style);
     let mut accuracy = 0.0;
     for epoch in 1..=epochs {
-        let progress = f32::from(epoch - 1) / f32::from(epochs);
-        trainer.set_rate(RATE * (1.0 + (PI * progress).cos()) / 2.0)?;
+        // The rate falls along half a cosine.
+        let progress = f64::from(epoch - 1) / f64::from(epochs);
+        trainer.set_learning_rate(RATE * (1.0 + (PI * progress).cos()) / 2.0)?;
 
-        // A multiple of four keeps every batch of labels aligned.
-        let offset = 4 * rng.usize(..BATCH / 4);
-        let mut batches: Vec<usize> = (0..steps).map(|step| offset + step * BATCH).collect();
-        rng.shuffle(&mut batches);
-        for first in batches {
-            trainer.load(&train, first)?;
-            trainer.step()?;
+        // The images stay on the GPU. Repeating the first ones fills the last batch.
+        let mut order = Vec::from_iter((0..train.count() as i32).cycle().take(steps * BATCH));
+        rng.shuffle(&mut order);
+        let order = gpu.upload([steps, BATCH], ChannelsLast, &order)?;
+        let mut total = gpu.scalar::<f32>(0.0)?;
+        for step in 0..steps {
+            let batch = order.select(0, step)?;
+            let images: AnyTensor = Gather::slices(0).forward(&gpu, &images, &batch)?.into();
+            let labels: AnyTensor = Gather::slices(0).forward(&gpu, &labels, &batch)?.into();
+            let outputs = trainer.step([("images", &images), ("labels", &labels)])?;
+            gpu.add_in_place(&mut total, 1.0, outputs["loss"].downcast_ref()?)?;
             bar.inc(1);
         }
 
-        let loss = trainer.take_score(steps)?.loss;
+        let loss = gpu.download(&total)?[0] / steps as f32;
         ensure!(loss.is_finite(), "the loss of epoch {epoch} is {loss}");
-        accuracy = 100.0 * trainer.test(&test)?.accuracy;
+        accuracy = percent_right(&gpu, &trainer, &test_images, &test.labels())?;
         bar.suspend(|| println!("epoch {epoch:2}: loss {loss:.4}, test accuracy {accuracy:.2}%"));
     }
     bar.finish_and_clear();
     println!("Test accuracy: {accuracy:.2}%, after {:.1?}", start.elapsed());
     Ok(())
+}
+
+fn percent_right(
+    gpu: &Cudnn,
+    trainer: &Trainer,
+    images: &Tensor<f32>,
+    labels: &[i32],
+) -> Result<f64> {
+    let mut right = 0;
+    for (first, labels) in (0..).step_by(BATCH).zip(labels.chunks(BATCH)) {
+        let images =
+            images.narrow(0, first..first + labels.len())?.to_contiguous(gpu, ChannelsLast)?;
+        let outputs = trainer.evaluate([("images", &images.into())])?;
+        let logits = outputs["logits"].downcast_ref::<f32>()?;
+        let guesses = gpu.download(&ArgReduce::max().over(&[1]).forward(gpu, logits)?)?;
+        right += guesses.iter().zip(labels).filter(|&(&a, &b)| a == i64::from(b)).count();
+    }
+    Ok(100.0 * right as f64 / labels.len() as f64)
 }

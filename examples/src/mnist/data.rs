@@ -48,14 +48,14 @@ impl Digits {
         self.labels.len()
     }
 
-    /// The pixels and labels at `indices`. MNIST's pixels come to mean 0 and variance 1.
-    pub fn select(&self, indices: &[usize]) -> (Vec<f32>, Vec<f32>) {
-        let mut pixels = Vec::with_capacity(indices.len() * SIDE * SIDE);
-        for index in indices {
-            let image = &self.pixels[index * SIDE * SIDE..][..SIDE * SIDE];
-            pixels.extend(image.iter().map(|&byte| (f32::from(byte) / 255.0 - 0.1307) / 0.3081));
-        }
-        (pixels, indices.iter().map(|&index| f32::from(self.labels[index])).collect())
+    /// The pixels of all images, scaled so that MNIST's have mean 0 and variance 1.
+    pub fn pixels(&self) -> Vec<f32> {
+        self.pixels.iter().map(|&byte| (f32::from(byte) / 255.0 - 0.1307) / 0.3081).collect()
+    }
+
+    /// The digit that each image shows.
+    pub fn labels(&self) -> Vec<i32> {
+        self.labels.iter().map(|&label| label.into()).collect()
     }
 }
 
@@ -147,11 +147,11 @@ mod tests {
     }
 
     #[test]
-    fn selected_images_are_normalised_and_keep_their_labels() {
-        let (pixels, labels) = read(&images(), &labels()).unwrap().select(&[1, 0, 1]);
-        assert_eq!(labels, [9.0, 7.0, 9.0]);
-        assert_eq!(pixels.len(), 3 * 784);
-        assert!((pixels[783] - 2.8215).abs() < 1e-4 && (pixels[784] + 0.4242).abs() < 1e-4);
+    fn images_are_normalised_and_keep_their_labels() {
+        let digits = read(&images(), &labels()).unwrap();
+        let pixels = digits.pixels();
+        assert_eq!((digits.labels(), pixels.len()), (vec![7, 9], 2 * 784));
+        assert!((pixels[783] + 0.4242).abs() < 1e-4 && (pixels[784] - 2.8215).abs() < 1e-4);
     }
 
     #[test]
