@@ -30,9 +30,9 @@ impl Allocation {
         stream.make_ready()?;
         let band = if bytes == 0 { 0 } else { stream.guard_bands().width() };
         let total = bytes.saturating_add(2 * band);
-        let start = if bytes == 0 { Ok(0) } else { stream.pool.allocate(cuda, total) }
+        let start = if bytes == 0 { Ok(0) } else { stream.device.pool.allocate(cuda, total) }
             .map_err(|error| error.during(format_args!("allocating {bytes} bytes")))?;
-        stream.pool.in_use.fetch_add(bytes, Ordering::Relaxed);
+        stream.in_use.fetch_add(bytes, Ordering::Relaxed);
         let address = start + band as u64;
         let allocation = Arc::new(Self { address, bytes, band, stream: Arc::clone(stream) });
         if band > 0 {
@@ -63,7 +63,7 @@ impl Drop for Allocation {
         clean_up(cuda.context(), || {
             // Within someone else's capture a free would be recorded, not run: a leak harms less.
             stream.make_ready()?;
-            stream.pool.in_use.fetch_sub(bytes, Ordering::Relaxed);
+            stream.in_use.fetch_sub(bytes, Ordering::Relaxed);
             if band > 0 {
                 for at in [start, address + bytes as u64] {
                     // SAFETY: the bands were allocated with the rest.
@@ -71,7 +71,7 @@ impl Drop for Allocation {
                 }
             }
             // SAFETY: the memory is of this pool, and all other uses have joined the stream.
-            unsafe { stream.pool.free(cuda, start) }
+            unsafe { stream.device.pool.free(cuda, start) }
         });
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use cudarc::driver::{CudaStream, result, sys};
 
-use super::{Stream, side_stream::SideStream};
+use super::side_stream::SideStream;
 use crate::error::Result;
 
 /// Shared by captures. Waiting for a whole device spoils every capture on it, in any thread.
@@ -23,8 +23,8 @@ pub(super) fn between_captures<R>(work: impl FnOnce() -> R) -> R {
 pub(super) struct CaptureStream(SideStream);
 
 impl CaptureStream {
-    pub(super) fn new(stream: &Stream) -> Result<Self> {
-        SideStream::new(stream.cuda().context()).map(Self)
+    pub(super) fn new(stream: &CudaStream) -> Result<Self> {
+        SideStream::new(stream.context()).map(Self)
     }
 
     pub(super) fn stream(&self) -> &CudaStream {

@@ -2,10 +2,7 @@
 
 use std::{
     mem,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
@@ -16,13 +13,13 @@ use crate::error::Result;
 const OUT_OF_MEMORY: DriverError = DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY);
 
 /// A memory pool of our own, since the device's default one gives its memory back at every wait
-/// and belongs to the whole process.
+/// and belongs to the whole process. All our streams share it, because a pool reserves twice the
+/// GPU's memory in address space.
 pub(super) struct MemoryPool {
     /// `None` where the driver has no pools, such as on Windows' TCC driver.
     pool: Option<sys::CUmemoryPool>,
-    pub(super) in_use: AtomicUsize,
     /// Whether the last allocation failed. What the caller then drops goes back to the driver.
-    starved: AtomicBool,
+    starved: Mutex<bool>,
     context: Arc<CudaContext>,
 }
 
@@ -33,12 +30,8 @@ unsafe impl Sync for MemoryPool {}
 
 impl MemoryPool {
     pub(super) fn new(context: &Arc<CudaContext>) -> Result<Self> {
-        let mut this = Self {
-            pool: None,
-            in_use: AtomicUsize::new(0),
-            starved: AtomicBool::new(false),
-            context: Arc::clone(context),
-        };
+        let mut this =
+            Self { pool: None, starved: Mutex::new(false), context: Arc::clone(context) };
         if context.has_async_alloc() {
             // SAFETY: zero is a valid value of every field, and what the driver wants in the rest.
             let mut properties: sys::CUmemPoolProps = unsafe { mem::zeroed() };
@@ -67,15 +60,12 @@ impl MemoryPool {
     }
 
     fn set_starved(&self, starved: bool) -> Result<(), DriverError> {
-        if self.starved.swap(starved, Ordering::Relaxed) == starved {
+        let mut was_starved = self.starved.lock().unwrap_or_else(PoisonError::into_inner);
+        if mem::replace(&mut *was_starved, starved) == starved {
             Ok(())
         } else {
             self.keep_freed(!starved)
         }
-    }
-
-    pub(super) fn in_use(&self) -> usize {
-        self.in_use.load(Ordering::Relaxed)
     }
 
     /// The context of `stream` is current.

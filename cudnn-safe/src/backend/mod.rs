@@ -5,10 +5,12 @@
 
 mod allocation;
 mod bindings;
+mod cache;
 mod capture;
 mod context;
 mod cublas;
 mod cudnn;
+mod device;
 mod disk_cache;
 mod exit;
 mod foreign_buffer;
@@ -32,13 +34,17 @@ mod tensor_ref;
 mod timer;
 mod tracing;
 mod transfer;
+mod users;
+mod workspace;
 
 #[cfg(feature = "testing")]
 pub(crate) use self::guard_bands::POISON;
 #[cfg(all(test, feature = "installed"))]
 pub(crate) use self::kernel::Nvrtc;
 pub(crate) use self::{
+    cache::Cache,
     cudnn::{Engine, EngineId, EngineNote, Heuristic},
+    device::PerContext,
     disk_cache::{CacheFolder, DiskCache},
     exit::{ExitGuard, GuardedDrop, close_before_destructors},
     foreign_buffer::{borrow, borrow_mut},

@@ -1,6 +1,9 @@
 //! A recipe with its engine planned and its kernels loaded.
 
-use std::{fmt, mem, sync::Once};
+use std::{
+    fmt, mem,
+    sync::{Arc, Mutex, Once, PoisonError},
+};
 
 use cudarc::driver::CudaStream;
 
@@ -9,22 +12,26 @@ use super::{
     bindings::Bindings,
     close_before_destructors,
     cublas::GemmPlan,
-    cudnn::{ExecutionPlan, LegacyPlan},
+    cudnn::{CudnnHandle, ExecutionPlan, LegacyPlan},
+    device::Device,
     kernel::Kernel,
-    retirement::Retirer,
+    users::Users,
 };
 use crate::{
-    error::Result,
+    error::{Result, ensure},
     ir::{Base, Location, Operand, Port, Ports},
 };
 
-/// Dropping it does not wait for the stream: its code is [retired](Retirer).
+/// Any stream of its context may launch it. Dropping it waits for none of them: its code is
+/// [retired](super::retirement).
 pub(crate) struct Program {
     operands: Ports<Operand>,
     stages: Vec<Stage>,
     /// The workspace that a library asks for follows this much scratch. The stages share it.
     scratch_bytes: usize,
-    retirer: Retirer,
+    /// Its lock also keeps two threads from launching one of the libraries' plans at once.
+    users: Mutex<Users>,
+    device: Arc<Device>,
     first_launch: Once,
 }
 
@@ -42,13 +49,14 @@ impl Program {
         operands: &Ports<Operand>,
         stages: Vec<Stage>,
         scratch_bytes: usize,
-        retirer: Retirer,
+        device: &Arc<Device>,
     ) -> Self {
         Self {
             operands: operands.clone(),
             stages,
             scratch_bytes,
-            retirer,
+            users: Mutex::default(),
+            device: Arc::clone(device),
             first_launch: Once::new(),
         }
     }
@@ -62,6 +70,17 @@ impl Program {
             Stage::Kernel(_) => 0,
         };
         self.scratch_bytes.saturating_add(self.stages.iter().map(own).max().unwrap_or(0))
+    }
+
+    /// An allowance for the memory that keeping it takes, which the libraries do not report.
+    pub(crate) fn bytes(&self) -> usize {
+        let kibibytes = |stage: &Stage| match stage {
+            Stage::Cudnn(plan) if plan.engine.has(EngineNote::RuntimeCompilation) => 1024,
+            Stage::Cudnn(_) => 64,
+            Stage::Legacy(_) | Stage::Gemm(_) => 8,
+            Stage::Kernel(_) => 2,
+        };
+        (2 + self.stages.iter().map(kibibytes).sum::<usize>()) << 10
     }
 
     /// Whether it may use memory of cuDNN's handle, so that no two such can run side by side.
@@ -93,15 +112,29 @@ impl Program {
 
     /// # Safety
     /// `bindings` has operands that this program [accepts](Self::accepts) and enough workspace, all
-    /// valid until the work is done. The caller has the queue that built it.
-    pub(super) unsafe fn launch(&self, stream: &CudaStream, bindings: Bindings) -> Result<()> {
+    /// valid until the work is done. The work runs on the stream of `handle`: at once, or
+    /// from a graph that `stream` captures.
+    pub(super) unsafe fn launch(
+        &self,
+        handle: &CudnnHandle,
+        stream: &CudaStream,
+        bindings: Bindings,
+    ) -> Result<()> {
+        ensure!(
+            Arc::ptr_eq(&self.device, &handle.stream.device),
+            "the plan is of another GPU or CUDA context"
+        );
+        let mut users = self.users.lock().unwrap_or_else(PoisonError::into_inner);
+        users.add(handle.stream.cuda());
+        let is_ours = |stage: &Stage| matches!(stage, Stage::Kernel(_));
+        let _turn = (!self.stages.iter().all(is_ours)).then_some(users);
         let workspace =
             bindings.address(Location { base: Base::Scratch, offset: self.scratch_bytes });
         // SAFETY: a recipe's steps stay within its operands and its scratch.
         let launched = self.stages.iter().try_for_each(|stage| unsafe {
             match stage {
-                Stage::Cudnn(plan) => plan.launch(stream, bindings, workspace),
-                Stage::Legacy(plan) => plan.launch(stream, bindings, workspace),
+                Stage::Cudnn(plan) => plan.launch(handle, stream, bindings, workspace),
+                Stage::Legacy(plan) => plan.launch(handle, stream, bindings, workspace),
                 Stage::Gemm(plan) => plan.launch(stream, bindings, workspace),
                 Stage::Kernel(kernel) => kernel.launch(stream, bindings),
             }
@@ -113,7 +146,8 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.retirer.retire(GuardedDrop::new(mem::take(&mut self.stages)));
+        let users = self.users.get_mut().unwrap_or_else(PoisonError::into_inner);
+        self.device.retirement.retire(GuardedDrop::new(mem::take(&mut self.stages)), users);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::{
     collections::HashMap,
+    ptr,
     sync::Arc,
     thread::{self, ThreadId},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use cudarc::driver::{CudaStream, LaunchConfig};
@@ -17,49 +18,61 @@ use super::{
     cublas::GemmPlan,
     cudnn::{CudnnHandle, ExecutionPlan, LegacyPlan, OperationGraph},
     foreign_work,
-    kernel::KernelLoader,
+    kernel::Kernel,
     program::Stage,
     recording::{Command, Recording},
-    retirement::Retirement,
     tracing::{self, Event},
     transfer::{CopyStreams, release_pinned_memory},
+    workspace::Workspace,
 };
 use crate::{
     error::{Error, ErrorKind, Result, ensure},
-    ir::{Operand, Port, Ports, Recipe, Scalars, Step, cudnn::CudnnGraph},
+    ir::{KernelCall, Operand, Port, Ports, Recipe, Scalars, Step, cudnn::CudnnGraph},
     shape::TensorType,
 };
 
-/// Everything of a handle that only one thread may use at a time.
+/// What only one thread may use at a time. A handle launches through one, and borrows others to
+/// plan with.
 pub(crate) struct Queue {
     recordings: HashMap<ThreadId, Recording>,
-    retirement: Retirement,
-    kernels: KernelLoader,
-    workspace: Option<Arc<Allocation>>,
+    workspace: Arc<Workspace>,
+    compile_time: Duration,
     /// Room for a launch's addresses, so that a launch allocates nothing.
     addresses: Vec<u64>,
-    cudnn: Arc<CudnnHandle>,
+    cudnn: CudnnHandle,
     /// One for each lane of the widest graph so far. A capture starts on the first.
     capture_streams: Vec<CaptureStream>,
     pub(crate) copy_streams: CopyStreams,
 }
 
 impl Queue {
-    pub(crate) fn new(stream: &Arc<Stream>) -> Result<Self> {
+    /// `workspace` is of no other stream.
+    pub(crate) fn new(stream: &Arc<Stream>, workspace: Arc<Workspace>) -> Result<Self> {
         Ok(Self {
             recordings: HashMap::new(),
             cudnn: CudnnHandle::new(stream)?,
-            retirement: Retirement::new(stream),
-            kernels: KernelLoader::default(),
-            workspace: None,
+            workspace,
+            compile_time: Duration::ZERO,
             addresses: Vec::new(),
-            capture_streams: vec![CaptureStream::new(stream)?],
+            capture_streams: Vec::new(),
             copy_streams: CopyStreams::default(),
         })
     }
 
     pub(crate) fn stream(&self) -> &Arc<Stream> {
         &self.cudnn.stream
+    }
+
+    pub(super) fn cudnn(&self) -> &CudnnHandle {
+        &self.cudnn
+    }
+
+    /// The workspace that this thread's next launch will use. A graph has its own.
+    pub(crate) fn next_workspace(&mut self) -> Arc<Workspace> {
+        match recording(&mut self.recordings) {
+            Some(_) => Arc::default(),
+            None => Arc::clone(&self.workspace),
+        }
     }
 
     pub(crate) fn allocate(&mut self, tensor: TensorType) -> Result<Memory> {
@@ -98,62 +111,56 @@ impl Queue {
                 Step::Cudnn(_) => {
                     let missing = || Error::new(ErrorKind::Unsupported, "no engine was chosen");
                     let (engine, compiled) = engine.take().ok_or_else(missing)?;
-                    Stage::Cudnn(Box::new(ExecutionPlan::new(engine, compiled)?))
+                    Stage::Cudnn(Box::new(ExecutionPlan::new(&self.cudnn, engine, compiled)?))
                 }
                 Step::Legacy(call) => Stage::Legacy(Box::new(LegacyPlan::new(&self.cudnn, call)?)),
                 Step::Gemm(gemm) => {
                     let plan = GemmPlan::new(&self.cudnn.stream, gemm, recipe.scratch_bytes)?;
                     Stage::Gemm(Box::new(plan))
                 }
-                Step::Kernel(call) => {
-                    Stage::Kernel(self.kernels.load(&self.cudnn.stream, call, disk)?)
-                }
+                Step::Kernel(call) => Stage::Kernel(self.load(call, disk)?),
             })
         };
         let stages = recipe.steps.iter().map(stage).collect::<Result<_>>()?;
-        // Only now, since the new program may have taken over a kernel from a retired one.
-        self.retirement.collect()?;
-        Ok(Arc::new(Program::new(
-            operands,
-            stages,
-            recipe.scratch_bytes,
-            self.retirement.retirer(),
-        )))
+        let device = &self.stream().device;
+        device.retirement.collect();
+        Ok(Arc::new(Program::new(operands, stages, recipe.scratch_bytes, device)))
     }
 
-    /// How long [`build`](Self::build) has spent on compiling our own kernels, over all calls.
+    /// Makes our own kernels in `recipe` ready, so that building it compiles none.
+    pub(crate) fn load_kernels(&mut self, recipe: &Recipe, disk: &DiskCache) -> Result<()> {
+        recipe.steps.iter().try_for_each(|step| match step {
+            Step::Kernel(call) => self.load(call, disk).map(drop),
+            _ => Ok(()),
+        })
+    }
+
+    fn load(&mut self, call: &KernelCall, disk: &DiskCache) -> Result<Kernel> {
+        let (stream, started) = (&self.cudnn.stream, Instant::now());
+        let kernel = Kernel::load(stream, call, disk);
+        self.compile_time += started.elapsed();
+        kernel
+    }
+
+    /// How long [`build`](Self::build) has spent on our own kernels, over all calls.
     pub(crate) fn compile_time(&self) -> Duration {
-        self.kernels.compile_time
+        self.compile_time
     }
 
-    /// Checks that there is room for the program's workspace, and keeps it unless this thread is
-    /// recording: a graph has its own.
+    /// Grows the workspace to what the program needs.
     pub(crate) fn reserve_workspace(&mut self, program: &Program) -> Result<()> {
-        match recording(&mut self.recordings) {
-            Some(_) => Allocation::new(self.stream(), program.workspace()).map(drop),
-            None => self.grow_workspace(program.workspace()).map(drop),
-        }
-    }
-
-    fn grow_workspace(&mut self, bytes: usize) -> Result<u64> {
-        match &self.workspace {
-            Some(workspace) if workspace.bytes >= bytes => Ok(workspace.address),
-            _ => {
-                // The old one goes first, to make room.
-                self.drop_workspace();
-                Ok(self.workspace.insert(Allocation::new(&self.cudnn.stream, bytes)?).address)
-            }
-        }
+        self.workspace.at_least(self.stream(), program.workspace()).map(drop)
     }
 
     pub(crate) fn drop_workspace(&mut self) {
-        self.workspace = None;
+        self.workspace.release();
     }
 
     pub(crate) fn release_memory(&mut self) -> Result<()> {
         self.drop_workspace();
-        self.stream().pool.trim(self.stream().cuda())?;
-        self.retirement.clear();
+        let stream = self.stream();
+        stream.device.pool.trim(stream.cuda())?;
+        stream.device.retirement.collect();
         release_pinned_memory();
         Ok(())
     }
@@ -175,11 +182,12 @@ impl Queue {
                 .push(Command::Program { program, operands, scalars: scalars.clone() }, tensors);
         }
         self.before_launch()?;
-        let workspace = self.grow_workspace(program.workspace())?;
+        let held = self.workspace.at_least(self.stream(), program.workspace())?;
+        let workspace = held.as_ref().map_or(0, |held| held.address);
         let bindings = Bindings { operands: &self.addresses, workspace, scalars };
         // SAFETY: the program accepts these operands. They and the workspace are freed only in
         // order with this stream: ours by their pool, borrowed ones by the fence.
-        fence(tensors, unsafe { program.launch(self.stream().cuda(), bindings) })
+        fence(tensors, unsafe { program.launch(&self.cudnn, self.stream().cuda(), bindings) })
     }
 
     /// # Safety
@@ -237,7 +245,8 @@ impl Queue {
         let contents =
             self.abandon_recording().unwrap_or_else(|| Recording::new(&stream)).finish()?;
         // SAFETY: the graph runs only through the `Replay`, which keeps the contents.
-        let executable = self.capture(|capturing| unsafe { contents.launch(capturing) })?;
+        let executable =
+            self.capture(|handle, capturing| unsafe { contents.launch(handle, capturing) })?;
         Ok(Replay { executable: GuardedDrop::new(executable), contents, stream })
     }
 
@@ -248,15 +257,16 @@ impl Queue {
     pub(crate) fn replay(&mut self, replay: &Replay) -> Result<()> {
         self.require_immediate("replaying a graph")?;
         foreign_work::note(self.stream().cuda());
+        self.cudnn.note_launch();
         replay.launch()
     }
 
     /// Makes a CUDA graph of what `work` launches on the stream that it is given.
     pub(super) fn capture(
         &mut self,
-        work: impl FnOnce(&CudaStream) -> Result<()>,
+        work: impl FnOnce(&CudnnHandle, &CudaStream) -> Result<()>,
     ) -> Result<Executable> {
-        self.capture_lanes(1, |streams| work(streams[0]))
+        self.capture_lanes(1, |handle, streams| work(handle, streams[0]))
     }
 
     /// As [`capture`](Self::capture), where `work` forks the other streams from the first, and
@@ -264,18 +274,18 @@ impl Queue {
     pub(super) fn capture_lanes(
         &mut self,
         lanes: usize,
-        work: impl FnOnce(&[&CudaStream]) -> Result<()>,
+        work: impl FnOnce(&CudnnHandle, &[&CudaStream]) -> Result<()>,
     ) -> Result<Executable> {
         self.stream().make_ready()?;
         while self.capture_streams.len() < lanes {
-            self.capture_streams.push(CaptureStream::new(self.stream())?);
+            self.capture_streams.push(CaptureStream::new(self.stream().cuda())?);
         }
         let streams: Vec<_> =
             self.capture_streams[..lanes].iter().map(CaptureStream::stream).collect();
         // cuDNN may make streams of its own when it is given one, which is best done outside.
-        streams.iter().rev().try_for_each(|stream| self.cudnn.on(stream).map(drop))?;
-        let executable = self.capture_streams[0].capture(|| work(&streams));
-        self.cudnn.on(self.cudnn.stream.cuda())?;
+        streams.iter().rev().try_for_each(|stream| self.cudnn.set_stream(stream.cu_stream()))?;
+        let executable = self.capture_streams[0].capture(|| work(&self.cudnn, &streams));
+        self.cudnn.set_stream(ptr::null_mut())?;
         executable
     }
 }

@@ -15,7 +15,7 @@ use cudarc::driver::{CudaStream, LaunchConfig};
 
 use super::{
     GuardedDrop, Memory, Program, Stream, UserKernel, allocation::Allocation, bindings::Bindings,
-    capture::Executable, foreign_work::Watch, lease::Lease, memory::Owner,
+    capture::Executable, cudnn::CudnnHandle, foreign_work::Watch, lease::Lease, memory::Owner,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -37,11 +37,16 @@ impl Command {
 
     /// # Safety
     /// The command's tensors and enough `workspace` are valid whenever the work runs.
-    pub(super) unsafe fn launch(&self, stream: &CudaStream, workspace: u64) -> Result<()> {
+    pub(super) unsafe fn launch(
+        &self,
+        handle: &CudnnHandle,
+        stream: &CudaStream,
+        workspace: u64,
+    ) -> Result<()> {
         match self {
             // SAFETY: the caller promises the same.
             Self::Program { program, operands, scalars } => unsafe {
-                program.launch(stream, Bindings { operands, workspace, scalars })
+                program.launch(handle, stream, Bindings { operands, workspace, scalars })
             },
             // SAFETY: as above, with what the user promised when the command was made.
             Self::User(kernel, config) => unsafe { kernel.launch(stream, *config) },
@@ -126,10 +131,12 @@ impl Recording {
 impl Contents {
     /// # Safety
     /// `stream` is being captured, into a graph that runs only while these contents are alive.
-    pub(super) unsafe fn launch(&self, stream: &CudaStream) -> Result<()> {
+    pub(super) unsafe fn launch(&self, handle: &CudnnHandle, stream: &CudaStream) -> Result<()> {
         let mut commands = self.commands.iter();
         // SAFETY: the contents keep every command's tensors and workspace.
-        commands.try_for_each(|(command, workspace)| unsafe { command.launch(stream, *workspace) })
+        commands.try_for_each(|(command, workspace)| unsafe {
+            command.launch(handle, stream, *workspace)
+        })
     }
 }
 

@@ -1,6 +1,12 @@
 //! One stream of one GPU.
 
-use std::{env, sync::Arc};
+use std::{
+    env,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use cudarc::driver::{CudaContext, CudaStream, sys};
 use cudnn_sys::Library;
@@ -8,8 +14,8 @@ use cudnn_sys::Library;
 use super::{
     GuardedDrop, Platform,
     context::{clean_up, make_ready, refuse_per_thread},
+    device::Device,
     guard_bands::GuardBands,
-    memory_pool::MemoryPool,
     platform::cublas_version,
     setup::Setup,
 };
@@ -18,11 +24,14 @@ use crate::{
     ir::DeviceProperties,
 };
 
-/// A CUDA stream with its memory pool: what a handle needs without its lock.
+/// A CUDA stream with its device: what a handle needs without its lock. Dropping it waits for its
+/// work.
 pub(crate) struct Stream {
     cuda: GuardedDrop<Arc<CudaStream>>,
     pub(super) library: &'static Library,
-    pub(super) pool: MemoryPool,
+    pub(super) device: Arc<Device>,
+    /// The bytes of its allocations.
+    pub(super) in_use: AtomicUsize,
     guard_bands: GuardBands,
     properties: DeviceProperties,
     platform: Platform,
@@ -65,7 +74,8 @@ impl Stream {
         };
         let architecture = platform.architecture.min(architecture_cap()?);
         Ok(Arc::new(Self {
-            pool: MemoryPool::new(context)?,
+            device: Device::of(context)?,
+            in_use: AtomicUsize::new(0),
             cuda: GuardedDrop::new(stream),
             library,
             guard_bands: GuardBands::default(),
@@ -97,7 +107,7 @@ impl Stream {
     }
 
     pub(crate) fn allocated_bytes(&self) -> usize {
-        self.pool.in_use()
+        self.in_use.load(Ordering::Relaxed)
     }
 
     /// See [`make_ready`].
@@ -128,6 +138,12 @@ impl Stream {
         make_ready(home)?;
         self.cuda.join(home)?;
         Ok(Some(Arc::clone(home)))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        clean_up(self.cuda.context(), || self.device.pool.trim(&self.cuda));
     }
 }
 

@@ -7,6 +7,7 @@ use cudarc::driver::{CudaEvent, CudaStream};
 use super::{
     ExitGuard, GuardedDrop, Memory, Program, Queue, Replay, Stream, TracedKernel,
     allocation::Allocation,
+    cudnn::CudnnHandle,
     memory::Owner,
     recording::{Command, Contents},
 };
@@ -88,7 +89,8 @@ impl Task<'_> {
 }
 
 impl Queue {
-    /// One CUDA graph of all `tasks`, whose programs this queue has built.
+    /// One CUDA graph of all `tasks`. If one [borrows from the
+    /// handle](Program::borrows_from_handle), it must not run once this queue is gone.
     pub(crate) fn task_graph(&mut self, arena: &Arena, tasks: &[Task]) -> Result<Replay> {
         let commands = tasks.iter().map(|task| task.command(arena)).collect::<Result<_>>()?;
         let tensors = tasks.iter().flat_map(|task| task.operands.values());
@@ -97,11 +99,11 @@ impl Queue {
         let contents = GuardedDrop::new(Contents { commands, _memory });
 
         let lanes = tasks.iter().map(|task| task.lane + 1).max().unwrap_or(1);
-        let executable = self.capture_lanes(lanes, |streams| {
+        let executable = self.capture_lanes(lanes, |handle, streams| {
             let (main, branches) = (streams[0], &streams[1..]);
             branches.iter().try_for_each(|branch| branch.join(main))?;
             // SAFETY: the graph runs only through the `Replay`, which keeps the contents.
-            let launched = unsafe { launch(streams, tasks, &contents) };
+            let launched = unsafe { launch(handle, streams, tasks, &contents) };
             let joined = branches.iter().try_for_each(|branch| main.join(branch));
             launched.and(joined.map_err(Into::into))
         })?;
@@ -112,7 +114,12 @@ impl Queue {
 
 /// # Safety
 /// The streams are being captured, into a graph that runs only while `contents` are alive.
-unsafe fn launch(streams: &[&CudaStream], tasks: &[Task], contents: &Contents) -> Result<()> {
+unsafe fn launch(
+    handle: &CudnnHandle,
+    streams: &[&CudaStream],
+    tasks: &[Task],
+    contents: &Contents,
+) -> Result<()> {
     let mut is_awaited = vec![false; tasks.len()];
     tasks.iter().flat_map(|task| task.after).for_each(|&earlier| is_awaited[earlier] = true);
     let mut events: Vec<Option<CudaEvent>> = Vec::new();
@@ -123,7 +130,7 @@ unsafe fn launch(streams: &[&CudaStream], tasks: &[Task], contents: &Contents) -
         let mut awaited = task.after.iter().flat_map(|&earlier| &events[earlier]);
         awaited.try_for_each(|event| stream.wait(event))?;
         // SAFETY: the contents keep every command's tensors and workspace.
-        unsafe { command.launch(stream, *workspace) }?;
+        unsafe { command.launch(handle, stream, *workspace) }?;
         events.push(is_awaited.then(|| stream.record_event(None)).transpose()?);
     }
     Ok(())

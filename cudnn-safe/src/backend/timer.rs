@@ -45,10 +45,10 @@ impl Timer {
     }
 
     /// One launch, which includes the host's time to queue it.
-    pub(crate) fn once(&self, _: &mut Queue, program: &Program) -> Result<f32> {
+    pub(crate) fn once(&self, queue: &mut Queue, program: &Program) -> Result<f32> {
         let (bindings, _workspace) = self.bindings(program)?;
         // SAFETY: the operands are the program's, and all memory is freed in stream order.
-        self.time(|stream| unsafe { program.launch(stream, bindings) })
+        self.time(|stream| unsafe { program.launch(queue.cudnn(), stream, bindings) })
     }
 
     /// The best of `rounds` means over `launches`. They replay from a graph, since the host queues
@@ -61,9 +61,9 @@ impl Timer {
         rounds: usize,
     ) -> Result<f32> {
         let (bindings, _workspace) = self.bindings(program)?;
-        let graph = queue.capture(|stream| {
+        let graph = queue.capture(|handle, stream| {
             // SAFETY: the graph runs only below, while the operands and the workspace are alive.
-            (0..launches).try_for_each(|_| unsafe { program.launch(stream, bindings) })
+            (0..launches).try_for_each(|_| unsafe { program.launch(handle, stream, bindings) })
         })?;
         // SAFETY: as above.
         let replay = |stream: &CudaStream| unsafe { graph.launch(stream) };

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{
     CompileOptions,
     constants::{Constants, NetConstants},
+    planning,
     schedule::{self, BRANCHES, Buffer, Needs, Place, Placement, Step, Timeline},
 };
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     error::{Result, ensure},
     handle::Cudnn,
     ir::{Access, Net, NetBuilder, Origin},
-    ops::user_kernel::KernelNode,
     shape::TensorType,
     tensor::AnyTensor,
 };
@@ -55,15 +55,6 @@ impl Executable {
         log::debug!("the optimised net is\n{net}");
         let (policy, device) = (gpu.options().policy, gpu.backend_stream().properties());
         let placement = schedule::place(&net, options, policy, device)?;
-        let mut works = Vec::new();
-        for step in &placement.steps {
-            progress(works.len(), placement.steps.len());
-            works.push(plan(gpu, step)?);
-        }
-        progress(works.len(), works.len());
-        let needs: Vec<_> = works.iter().map(needs).collect();
-        let timeline = Timeline::new(&placement, &needs, options.runs(BRANCHES));
-
         let operands = || placement.steps.iter().flat_map(|step| &step.operands);
         let places = operands().map(|(_, place, _)| place);
         let places = places.chain(placement.outputs.iter().map(|(_, place)| place));
@@ -73,7 +64,10 @@ impl Executable {
         });
         // What runs only once is not worth tuning.
         let untuned = gpu.with_options(gpu.options().clone().tune(Duration::ZERO));
-        let constants = constants.load(&untuned, &net, &Vec::from_iter(wanted))?;
+        let load = || constants.load(&untuned, &net, &Vec::from_iter(wanted));
+        let (works, constants) = planning::plan(gpu, &placement.steps, progress, load)?;
+        let needs: Vec<_> = works.iter().map(needs).collect();
+        let timeline = Timeline::new(&placement, &needs, options.runs(BRANCHES));
         let updates_state = operands().any(|(_, place, access)| {
             *access == Access::State && matches!(placement.buffers[place.buffer], Buffer::State(_))
         });
@@ -153,14 +147,6 @@ pub(super) fn input_types(net: &Net) -> Result<Named<TensorType>> {
         _ => None,
     };
     net.origins().filter_map(input).collect()
-}
-
-fn plan(gpu: &Cudnn, step: &Step) -> Result<Work> {
-    if let Some(KernelNode { kernel, .. }) = step.operation.downcast_ref() {
-        return Ok(Work::Kernel(Arc::clone(kernel)));
-    }
-    let (problem, scalars) = step.problem(gpu.options().policy);
-    Ok(Work::Program(gpu.program(&problem)?, scalars))
 }
 
 fn needs(work: &Work) -> Needs {

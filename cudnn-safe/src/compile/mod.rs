@@ -19,6 +19,7 @@ mod optimize;
 mod options;
 mod passes;
 mod pattern;
+mod planning;
 mod profile;
 mod rearrangement;
 mod rewriter;

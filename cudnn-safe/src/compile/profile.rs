@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::executable::Executable;
 use crate::{
-    backend::{Program, Timer, Work},
+    backend::{ExitGuard, Program, Timer, Work},
     error::Result,
     handle::Cudnn,
     ir::{
@@ -63,7 +63,8 @@ impl Clock<'_> {
         if let Some(&time) = self.times.get(problem) {
             return Ok(time);
         }
-        let queue = &mut self.gpu.lock().queue;
+        let _guard = ExitGuard::new();
+        let queue = &mut self.gpu.side_queue()?;
         let timer = Timer::new(queue, &problem.operands)?;
         // About a millisecond of launches in each round.
         let launches = (1000.0 / timer.once(queue, program)?).clamp(1.0, 50.0) as usize;
@@ -103,7 +104,7 @@ impl Clock<'_> {
         let matrix = Operand::from(TensorType { desc, data_type });
         let operands: Ports<_> = ports.iter().map(|&port| (port, matrix)).collect();
         let large = Problem { operation, operands, policy: problem.policy };
-        let time = self.time(&large, &*self.gpu.program(&large)?)?;
+        let time = self.time(&large, &*self.gpu.program(&self.gpu.request(large.clone()))?)?;
         Ok(time.mul_f64(work(problem) as f64 / work(&large) as f64))
     }
 }

@@ -1,8 +1,7 @@
-//! A stream with its cuDNN handle, plans and workspace, behind one lock.
+//! A stream with its cuDNN handle and its workspace, behind one lock.
 
 use std::{
     fmt,
-    ops::{Deref, DerefMut},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -16,33 +15,30 @@ use crate::{
     plan::Planner,
 };
 
-/// cuDNN on one stream of one GPU, with its plans and its workspace.
+/// cuDNN on one stream of one GPU, with its workspace.
 ///
 /// Operations are queued on the stream and return at once; [`download`](Self::download) and
 /// [`synchronize`](Self::synchronize) wait for them. Clones are cheap, share everything but their
 /// [`Options`], and may be used from any thread.
+///
+/// All handles of a GPU share their kernels, their plans and one pool of memory. So a handle is
+/// cheap, and threads whose work should overlap each open their own.
 #[derive(Clone)]
 pub struct Cudnn {
     shared: Arc<Shared>,
+    pub(crate) planner: Arc<Planner>,
     options: Options,
 }
 
 struct Shared {
     stream: Arc<Stream>,
-    state: GuardedDrop<Mutex<State>>,
+    /// Its lock is held for one launch, and never while a program is planned.
+    queue: GuardedDrop<Mutex<Queue>>,
 }
 
-/// One lock covers all of this for a whole run, since cuDNN's handles and plans are not
-/// thread-safe and the workspace may move.
-pub(crate) struct State {
-    /// It is dropped first, so that the queue retires its programs.
-    pub(crate) planner: Planner,
-    pub(crate) queue: Queue,
-}
-
-/// A [`State`] that this thread has locked, with the right to call the libraries.
+/// The handle's queue, with the right to call the libraries.
 pub(crate) struct Locked<'a> {
-    state: MutexGuard<'a, State>,
+    pub(crate) queue: MutexGuard<'a, Queue>,
     _guard: ExitGuard,
 }
 
@@ -66,7 +62,7 @@ impl Cudnn {
     /// The same handle with `options` in place of all its own. Tensors pass freely between the two.
     #[must_use]
     pub fn with_options(&self, options: Options) -> Self {
-        Self { shared: Arc::clone(&self.shared), options }
+        Self { shared: Arc::clone(&self.shared), planner: Arc::clone(&self.planner), options }
     }
 
     /// The options in force.
@@ -98,22 +94,27 @@ impl Cudnn {
 
     /// Gives the workspace, and the memory of dropped tensors, back to the driver.
     ///
-    /// Both are otherwise kept for reuse until the handle and its tensors are gone. Operations that
-    /// took a slower engine for want of memory are planned anew.
+    /// Both are otherwise kept for reuse until some handle of the GPU and its tensors are gone.
+    /// Operations that took a slower engine for want of memory are planned anew.
     pub fn release_memory(&self) -> Result<()> {
-        let State { queue, planner } = &mut *self.lock();
-        planner.forget_degraded();
-        queue.release_memory()
+        self.planner.forget_degraded();
+        self.lock().queue.release_memory()
     }
 
     fn on(open: impl FnOnce() -> Result<Arc<Stream>>) -> Result<Self> {
         let _guard = ExitGuard::new();
         close_before_destructors();
         let stream = open()?;
-        let state = State { queue: Queue::new(&stream)?, planner: Planner::default() };
+        let queue = GuardedDrop::new(Mutex::new(Queue::new(&stream, Arc::default())?));
+        // This leaves one of cuDNN's handles to plan with. Making it may wait for the whole device.
+        drop(Queue::new(&stream, Arc::default())?);
         close_before_destructors();
-        let shared = Arc::new(Shared { stream, state: GuardedDrop::new(Mutex::new(state)) });
-        Ok(Self { shared, options: Options::default() })
+        let planner = Planner::of(&stream)?;
+        Ok(Self {
+            shared: Arc::new(Shared { stream, queue }),
+            planner,
+            options: Options::default(),
+        })
     }
 
     pub(crate) fn backend_stream(&self) -> &Arc<Stream> {
@@ -122,8 +123,15 @@ impl Cudnn {
 
     pub(crate) fn lock(&self) -> Locked<'_> {
         let _guard = ExitGuard::new();
-        // No user code runs under the lock, and the state is whole between any two calls.
-        Locked { state: self.shared.state.lock().unwrap_or_else(PoisonError::into_inner), _guard }
+        // No user code runs under the lock, and the queue is whole between any two calls.
+        Locked { queue: self.shared.queue.lock().unwrap_or_else(PoisonError::into_inner), _guard }
+    }
+
+    /// Another queue on the same stream, for slow work that must not hold the handle's lock. It has
+    /// a workspace of its own.
+    pub(crate) fn side_queue(&self) -> Result<Queue> {
+        let _guard = ExitGuard::new();
+        Queue::new(self.backend_stream(), Arc::default())
     }
 }
 
@@ -133,19 +141,5 @@ impl fmt::Debug for Cudnn {
             .field("device", &self.backend_stream().identity())
             .field("options", &self.options)
             .finish()
-    }
-}
-
-impl Deref for Locked<'_> {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.state
-    }
-}
-
-impl DerefMut for Locked<'_> {
-    fn deref_mut(&mut self) -> &mut State {
-        &mut self.state
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Cudnn, cudnn::State};
+use super::Cudnn;
 use crate::{
-    backend::{Event, Memory, Program},
+    backend::{Event, Memory, Program, Queue},
     error::{ErrorKind, Result, ensure},
     ir::{AnyOperation, Operand, Operation, Port, Ports, Problem, Scalars},
-    plan::Planner,
+    plan::Request,
     shape::{Storable, TensorType},
     tensor::Tensor,
 };
@@ -54,7 +54,7 @@ impl Cudnn {
             return self.trace(AnyOperation::new(operation), operands);
         }
         let (problem, scalars) = self.problem(operation, describe(operands))?;
-        self.run_problem(&problem, operands, &scalars)
+        self.run_problem(problem, operands, &scalars)
     }
 
     /// As [`run`](Self::run), for a node of a net, which has been validated.
@@ -68,13 +68,20 @@ impl Cudnn {
         }
         let ((operation, scalars), policy) = (operation.split_scalars(), self.options().policy);
         let problem = Problem { operation, operands: describe(operands), policy };
-        self.run_problem(&problem, operands, &scalars)
+        self.run_problem(problem, operands, &scalars)
     }
 
     /// The program for a problem, from the cache if it is there.
-    pub(crate) fn program(&self, problem: &Problem) -> Result<Arc<Program>> {
-        let State { queue, planner } = &mut *self.lock();
-        planner.program(queue, problem, &self.options().cache)
+    pub(crate) fn program(&self, request: &Request) -> Result<Arc<Program>> {
+        let queue = || {
+            let workspace = self.lock().queue.next_workspace();
+            Queue::new(self.backend_stream(), workspace)
+        };
+        self.planner.program(request, &queue)
+    }
+
+    pub(crate) fn request(&self, problem: Problem) -> Request {
+        Request { problem, folder: self.options().cache.clone() }
     }
 
     /// Plans `operation` for operands like these.
@@ -85,8 +92,15 @@ impl Cudnn {
     ) -> Result<Prepared> {
         let whole = AnyOperation::new(operation.clone());
         let (problem, scalars) = self.problem(operation, operands)?;
-        let program = self.program(&problem)?;
-        Ok(Prepared { program, operation: whole, problem, scalars, gpu: self.clone() })
+        let request = self.request(problem);
+        let program = self.program(&request)?;
+        Ok(Prepared {
+            program,
+            operation: whole,
+            problem: request.problem,
+            scalars,
+            gpu: self.clone(),
+        })
     }
 
     /// Checks a call as running it would, and adds it to this thread's trace.
@@ -122,19 +136,22 @@ impl Cudnn {
 
     fn run_problem(
         &self,
-        problem: &Problem,
+        problem: Problem,
         operands: &[(Port, &Memory)],
         scalars: &Scalars,
     ) -> Result<()> {
-        let State { queue, planner } = &mut *self.lock();
-        let mut attempt = |planner: &mut Planner| {
-            let program = planner.program(queue, problem, &self.options().cache)?;
-            queue.launch(&program, operands, scalars).map_err(|error| error.during(problem))
+        let request = self.request(problem);
+        let attempt = || {
+            let program = self.program(&request)?;
+            let launched = self.lock().queue.launch(&program, operands, scalars);
+            launched.map_err(|error| error.during(&request.problem))
         };
-        match attempt(planner) {
+        match attempt() {
             // The workspace could not grow again. Planning anew finds an engine that needs less.
-            Err(error) if error.kind() == ErrorKind::OutOfMemory && planner.forget(problem) => {
-                attempt(planner)
+            Err(error)
+                if error.kind() == ErrorKind::OutOfMemory && self.planner.forget(&request) =>
+            {
+                attempt()
             }
             outcome => outcome,
         }
@@ -147,7 +164,6 @@ fn describe(operands: &[(Port, &Memory)]) -> Ports<Operand> {
 
 /// An operation with its program at hand, which runs with no allocation and no lookup.
 pub(crate) struct Prepared {
-    /// It is dropped before the handle, which can then retire it.
     program: Arc<Program>,
     /// With its scalars, for a trace.
     operation: AnyOperation,
@@ -179,7 +195,7 @@ impl Prepared {
         if is_tracing {
             return gpu.trace(operation.clone(), operands);
         }
-        gpu.run_problem(&Problem { operands: given, ..problem.clone() }, operands, scalars)
+        gpu.run_problem(Problem { operands: given, ..problem.clone() }, operands, scalars)
     }
 }
 

@@ -7,7 +7,5 @@ mod kernel_launch;
 mod options;
 mod view;
 
-#[cfg(feature = "testing")]
-pub(crate) use self::cudnn::State;
 pub(crate) use self::eager::Prepared;
 pub use self::{cudnn::Cudnn, graph::Graph, kernel_launch::KernelLaunch, options::Options};

@@ -84,7 +84,7 @@ impl Options {
     ///
     /// This overrides the variable `CUDNN_SAFE_CACHE`, which holds a folder or `off`.
     pub fn plan_cache(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.cache = CacheFolder::At(folder.into());
+        self.cache = CacheFolder::At(folder.into().into());
         self
     }
 

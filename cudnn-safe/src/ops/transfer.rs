@@ -104,7 +104,7 @@ impl Cudnn {
     ) -> Result<(Tensor<T>, Transfer<T>)> {
         let desc = TensorDesc::new(dims, layout)?;
         desc.require_len(values.len())?;
-        let queue = &mut self.lock().queue;
+        let queue = &mut *self.lock().queue;
         queue.require_immediate("starting a copy to the GPU")?;
         let (memory, transfer) = queue.copy_streams.upload(self.backend_stream(), desc, values)?;
         Ok((Tensor::new(memory), transfer))

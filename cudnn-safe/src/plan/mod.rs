@@ -12,7 +12,7 @@ mod stored;
 mod trial;
 mod tune;
 
-pub(crate) use self::planner::Planner;
+pub(crate) use self::planner::{Planner, Request};
 #[cfg(feature = "testing")]
 pub(crate) use self::trial::Trial;
 #[cfg(test)]

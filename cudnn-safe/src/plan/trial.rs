@@ -5,20 +5,20 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use super::{
     Planner,
     errata::Erratum,
-    planner::Entry,
+    planner::Request,
     reject::reject_reason,
-    search::{Candidate, Choice, Search},
+    search::{Candidate, Search},
     tune,
 };
 use crate::{
     backend::{DiskCache, Engine, Heuristic, Queue},
     error::{Result, invalid},
-    ir::{Problem, Recipe, elementwise::Expr},
+    ir::{Recipe, elementwise::Expr},
 };
 
 /// One way to run a problem. It is not built yet, since that may be what crashes.
 pub(crate) struct Trial {
-    problem: Problem,
+    request: Request,
     recipe: Arc<Recipe>,
     engine: Option<Engine>,
     pub(crate) erratum: Option<&'static Erratum>,
@@ -28,7 +28,8 @@ impl Planner {
     /// Every recipe of the [latest](Self::latest) problem, with every engine that cuDNN proposes
     /// and the options allow, faulty or not.
     pub(crate) fn trials(&self, queue: &mut Queue, disk: &DiskCache) -> Result<Vec<Trial>> {
-        let problem = self.latest()?;
+        let request = self.latest()?;
+        let problem = &request.problem;
         let (recipes, fallback) = problem.recipes(queue.stream().properties())?;
         let recipes: Vec<_> = recipes.into_iter().chain(fallback).map(Arc::new).collect();
         let mut search = Search::new(queue, problem, &[], disk);
@@ -55,8 +56,8 @@ impl Planner {
                     continue;
                 }
                 let erratum = engine.and_then(|(graph, engine)| search.erratum(graph, engine));
-                let (problem, recipe) = (problem.clone(), Arc::clone(recipe));
-                trials.push(Trial { problem, recipe, engine: candidate.engine, erratum });
+                let (request, recipe) = (request.clone(), Arc::clone(recipe));
+                trials.push(Trial { request, recipe, engine: candidate.engine, erratum });
             }
         }
         Ok(trials)
@@ -64,16 +65,17 @@ impl Planner {
 
     /// Makes the problem run as `trial`. Returns whether that builds, and fits the options and
     /// the memory.
-    pub(crate) fn adopt(&mut self, queue: &mut Queue, disk: &DiskCache, trial: Trial) -> bool {
-        let Trial { problem, recipe, engine, .. } = trial;
-        let choice = Search::new(queue, &problem, &[], disk)
+    pub(crate) fn adopt(&self, queue: &mut Queue, disk: &DiskCache, trial: Trial) -> bool {
+        let Trial { request, recipe, engine, .. } = trial;
+        let choice = Search::new(queue, &request.problem, &[], disk)
             .take(Candidate { recipe: &recipe, engine }, None);
-        choice.map(|choice| self.keep(&problem, choice)).is_some()
+        choice.map(|choice| self.keep(request.clone(), choice.program)).is_some()
     }
 
     /// Tunes the latest problem again, with one more recipe that only writes zeros.
-    pub(crate) fn tune_with_decoy(&mut self, queue: &mut Queue, disk: &DiskCache) -> Result<()> {
-        let problem = self.latest()?.clone();
+    pub(crate) fn tune_with_decoy(&self, queue: &mut Queue, disk: &DiskCache) -> Result<()> {
+        let request = self.latest()?;
+        let problem = &request.problem;
         let device = queue.stream().properties();
         let ((mut recipes, _), context) = (problem.recipes(device)?, problem.context(device));
         let operands: Vec<_> = context.operands().map(|(_, region)| region).collect();
@@ -81,24 +83,18 @@ impl Planner {
             let zero = Expr::Constant(0.0);
             problem.written().try_for_each(|index| recipe.assign(operands[index], &zero))
         })?);
-        let choice = tune::fastest(&mut Search::new(queue, &problem, &recipes, disk));
-        self.keep(&problem, choice.ok_or_else(|| invalid!("the problem was not tuned"))?);
+        let choice = tune::fastest(&mut Search::new(queue, problem, &recipes, disk));
+        let program = choice.ok_or_else(|| invalid!("the problem was not tuned"))?.program;
+        self.keep(request, program);
         Ok(())
     }
 
-    fn keep(&mut self, problem: &Problem, Choice { program, .. }: Choice) {
-        log::debug!("{problem} now runs as {program}");
-        self.programs
-            .insert(problem.clone(), Entry { program, degraded: false, last_used: self.clock });
-    }
-
     /// The latest problem that can be tuned, or that runs on an engine.
-    fn latest(&self) -> Result<&Problem> {
-        let has_choices = self.programs.iter().filter(|(problem, entry)| {
-            problem.operation.get().is_tunable() || entry.program.engine_id().is_some()
+    fn latest(&self) -> Result<Request> {
+        let latest = self.plans.latest(|request, plan| {
+            request.problem.operation.get().is_tunable() || plan.program.engine_id().is_some()
         });
-        let latest = has_choices.max_by_key(|(_, entry)| entry.last_used);
-        latest.map(|(problem, _)| problem).ok_or_else(|| invalid!("nothing has been planned"))
+        latest.ok_or_else(|| invalid!("nothing has been planned"))
     }
 }
 

@@ -10,12 +10,7 @@ pub use self::{
     test_net::TestNet,
     view::{AnyView, run_on_views},
 };
-use crate::{
-    backend::DiskCache,
-    error::Result,
-    handle::{Cudnn, State},
-    plan,
-};
+use crate::{backend::DiskCache, error::Result, handle::Cudnn, plan};
 
 /// Every byte of a guard band, and of new guarded memory. It is a NaN in each floating-point type.
 pub const POISON: u8 = crate::backend::POISON;
@@ -32,11 +27,17 @@ pub fn overruns(gpu: &Cudnn) -> usize {
     gpu.backend_stream().guard_bands().take_overruns()
 }
 
+/// The same handle with programs of its own, which no other test on the GPU sees or changes.
+pub fn with_own_plans(gpu: &Cudnn) -> Cudnn {
+    let mut gpu = gpu.clone();
+    gpu.planner = plan::Planner::new().into();
+    gpu
+}
+
 /// Tunes the latest tunable operation again, and also offers the tuner a quick candidate that
 /// only writes zeros.
 pub fn tune_with_decoy(gpu: &Cudnn) -> Result<()> {
-    let State { queue, planner } = &mut *gpu.lock();
-    planner.tune_with_decoy(queue, &DiskCache::open(&gpu.options().cache))
+    gpu.planner.tune_with_decoy(&mut gpu.lock().queue, &DiskCache::open(&gpu.options().cache))
 }
 
 /// A way to run the latest operation that has several.
@@ -46,8 +47,8 @@ pub struct Trial(plan::Trial);
 impl Trial {
     /// All of them, with each engine that cuDNN offers and the options allow, faulty or not.
     pub fn all(gpu: &Cudnn) -> Result<Vec<Self>> {
-        let State { queue, planner } = &mut *gpu.lock();
-        let trials = planner.trials(queue, &DiskCache::open(&gpu.options().cache))?;
+        let trials =
+            gpu.planner.trials(&mut gpu.lock().queue, &DiskCache::open(&gpu.options().cache))?;
         Ok(trials.into_iter().map(Self).collect())
     }
 
@@ -58,7 +59,6 @@ impl Trial {
 
     /// Makes the operation run this way from now on. Returns whether it can.
     pub fn adopt(self, gpu: &Cudnn) -> bool {
-        let State { queue, planner } = &mut *gpu.lock();
-        planner.adopt(queue, &DiskCache::open(&gpu.options().cache), self.0)
+        gpu.planner.adopt(&mut gpu.lock().queue, &DiskCache::open(&gpu.options().cache), self.0)
     }
 }

@@ -3,7 +3,7 @@
 use cudnn_safe::{
     Activation, Conv, Cudnn, Element, Layout, Result, Tensor, bf16, f16,
     reference::{self, Array},
-    testing::Trial,
+    testing::{Trial, with_own_plans},
 };
 
 use crate::fixture::{Checks, LAYOUTS, open, pair, shared};
@@ -13,7 +13,8 @@ type Layer = (Conv, &'static [usize], &'static [usize]);
 
 /// Checks the three passes, untuned or with every recipe.
 fn check<T: Element>(layout: Layout, (conv, x_dims, w_dims): Layer, every_recipe: bool) {
-    let (gpu, mut checks, conv) = (shared(), Checks::default(), conv.groups(x_dims[1]));
+    let (lease, mut checks, conv) = (shared(), Checks::default(), conv.groups(x_dims[1]));
+    let gpu = with_own_plans(&lease);
     let (x, on_x) = pair::<T>(&gpu, x_dims, layout, 1);
     let (w, on_w) = pair::<T>(&gpu, w_dims, layout, 2);
     let output = conv.output(on_x.desc(), on_w.desc()).unwrap();

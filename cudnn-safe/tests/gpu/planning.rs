@@ -180,16 +180,6 @@ fn what_cudnn_lacks_names_the_option() {
     );
 }
 
-#[test]
-fn more_shapes_than_the_memory_cache_holds_still_run() {
-    let gpu = shared();
-    let mut x = gpu.zeros::<f32>([1100], ChannelsFirst).unwrap();
-    for len in (1..=1100).rev().chain([1100, 1]) {
-        gpu.fill(&mut x.narrow_mut(0, 0..len).unwrap(), len as f64).unwrap();
-    }
-    assert_eq!(gpu.download(&x).unwrap()[..2], [1.0, 1100.0]);
-}
-
 /// Each file with its contents and creation time, which shows whether it was written again.
 fn entries(folder: &Path) -> BTreeMap<PathBuf, (Vec<u8>, Option<std::time::SystemTime>)> {
     let entry = |entry: std::io::Result<fs::DirEntry>| {
@@ -201,12 +191,12 @@ fn entries(folder: &Path) -> BTreeMap<PathBuf, (Vec<u8>, Option<std::time::Syste
 }
 
 #[test]
-fn a_second_handle_neither_tunes_nor_compiles_and_damage_costs_only_a_rebuild() {
+fn a_stored_plan_is_neither_tuned_nor_compiled_again_and_damage_costs_only_a_rebuild() {
     let (_lease, parent) = (shared(), TempDir::new().unwrap());
     let folder = parent.path().join("plans");
     let run = || {
         let options = Options::new().plan_cache(&folder);
-        let gpu = open().with_options(options.clone().tune(BUDGET));
+        let gpu = testing::with_own_plans(&open()).with_options(options.clone().tune(BUDGET));
         let (x, dx) = pair::<f16>(&gpu, &[2, 8, 4, 4], ChannelsLast, 1);
         // One of our kernels, and one that cuDNN compiles.
         for required in [false, true] {

@@ -8,6 +8,7 @@ use cudnn_safe::{
     TensorDesc,
     cudarc::driver::{CudaContext, DriverError, sys},
     reference,
+    testing::with_own_plans,
 };
 
 use crate::fixture::{Hold, assert_close, assert_refused, exclusive, occupy, open, pair, shared};
@@ -34,9 +35,10 @@ fn inputs_plans_and_the_handle_may_be_dropped_while_work_is_in_flight() {
 fn unsanitized_a_plan_is_dropped_without_a_wait_for_the_stream() {
     let gpu = exclusive();
     let mut x = gpu.zeros::<f32>([1200], ChannelsFirst).unwrap();
-    // Each length is a plan, and once the cache is full each drops another.
-    let mut fill = |len| gpu.fill(&mut x.narrow_mut(0, 0..len).unwrap(), 1.0).unwrap();
-    (1..1100).for_each(&mut fill);
+    // Each length is a plan, which is dropped after its launch.
+    let mut fill =
+        |len| with_own_plans(&gpu).fill(&mut x.narrow_mut(0, 0..len).unwrap(), 1.0).unwrap();
+    (1090..1100).for_each(&mut fill);
     gpu.release_memory().unwrap();
     let hold = Hold::new(&gpu);
     (1100..1110).for_each(&mut fill);

@@ -67,8 +67,8 @@ pub(super) struct Descriptor {
     library: &'static Library,
 }
 
-// SAFETY: a descriptor is host memory with no tie to a thread, and only a `Queue` passes one to
-// cuDNN, through `&mut`.
+// SAFETY: a descriptor is host memory with no tie to a thread, and one thread at a time passes
+// it to cuDNN: the one that builds a program, and then the one that holds the program's lock.
 unsafe impl Send for Descriptor {}
 // SAFETY: as above.
 unsafe impl Sync for Descriptor {}

@@ -11,6 +11,7 @@ use cudnn_sys::{
 use super::{
     CudnnHandle,
     descriptor::{Child, Descriptor},
+    idle_handles::RawHandle,
     nodes::Nodes,
 };
 use crate::{
@@ -25,7 +26,7 @@ const LIST_CAPACITY: usize = 64;
 pub(crate) struct OperationGraph {
     descriptor: Descriptor,
     pub(super) nodes: Nodes,
-    pub(super) handle: Arc<CudnnHandle>,
+    handle: Arc<RawHandle>,
 }
 
 // SAFETY: the raw pointers in `nodes` are to descriptors that it owns.
@@ -59,17 +60,14 @@ pub(crate) enum EngineNote {
 }
 
 impl OperationGraph {
-    pub(in crate::backend) fn new(
-        handle: &Arc<CudnnHandle>,
-        graph: &CudnnGraph,
-    ) -> Result<Arc<Self>> {
+    pub(in crate::backend) fn new(handle: &CudnnHandle, graph: &CudnnGraph) -> Result<Arc<Self>> {
         let nodes = Nodes::new(handle.library(), graph)?;
         let descriptor =
             Descriptor::new(handle.library(), Kind::CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
                 .with(Name::CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle.raw())?
                 .with_all(Name::CUDNN_ATTR_OPERATIONGRAPH_OPS, &nodes.operations)?
                 .finalize()?;
-        Ok(Arc::new(Self { descriptor, nodes, handle: Arc::clone(handle) }))
+        Ok(Arc::new(Self { descriptor, nodes, handle: handle.keep_alive() }))
     }
 
     /// The engines that `heuristic` proposes, best first.
@@ -122,7 +120,7 @@ impl OperationGraph {
     }
 
     pub(super) fn describe(&self, kind: Kind) -> Result<Descriptor> {
-        Descriptor::new(self.handle.library(), kind)
+        Descriptor::new(self.handle.library, kind)
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::{
     iter, ptr,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use cudarc::driver::CudaStream;
 use cudnn_sys::{cudnnBackendAttributeName_t as Name, cudnnBackendDescriptorType_t as Kind};
 
 use super::{
-    Engine, EngineId,
+    CudnnHandle, Engine, EngineId,
     descriptor::{Descriptor, DevicePointer},
+    idle_handles::RawHandle,
     nodes::Argument,
     status::check,
 };
@@ -22,6 +23,8 @@ pub(in crate::backend) struct ExecutionPlan {
     pub(in crate::backend) engine: Engine,
     pub(in crate::backend) id: EngineId,
     pub(in crate::backend) workspace: usize,
+    /// The one that it was built with. Any handle of the context may launch it.
+    _handle: Arc<RawHandle>,
 }
 
 /// The addresses of a launch. Its descriptor serves again while they stay the same.
@@ -34,11 +37,15 @@ struct VariantPack {
 
 impl ExecutionPlan {
     /// `compiled` is what [`serialize`](Self::serialize) gave for this engine, which saves compiling.
-    pub(in crate::backend) fn new(engine: Engine, compiled: Option<&[u8]>) -> Result<Self> {
+    pub(in crate::backend) fn new(
+        handle: &CudnnHandle,
+        engine: Engine,
+        compiled: Option<&[u8]>,
+    ) -> Result<Self> {
         let graph = &engine.graph;
         let plan = graph
             .describe(Kind::CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
-            .with(Name::CUDNN_ATTR_EXECUTION_PLAN_HANDLE, graph.handle.raw())?;
+            .with(Name::CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle.raw())?;
         let descriptor = match compiled {
             Some(json) => plan.with_all(Name::CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, json),
             None => plan.with(Name::CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.config.child()),
@@ -46,7 +53,8 @@ impl ExecutionPlan {
         .finalize()?;
         let workspace = descriptor.get::<i64>(Name::CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)?;
         let workspace = workspace.try_into().unwrap_or(usize::MAX);
-        Ok(Self { last_launch: Mutex::default(), descriptor, id: engine.id()?, engine, workspace })
+        let (id, _handle) = (engine.id()?, handle.keep_alive());
+        Ok(Self { last_launch: Mutex::default(), descriptor, id, engine, workspace, _handle })
     }
 
     pub(in crate::backend) fn serialize(&self) -> Result<Vec<u8>> {
@@ -59,6 +67,7 @@ impl ExecutionPlan {
     /// bytes, until the work is done.
     pub(in crate::backend) unsafe fn launch(
         &self,
+        handle: &CudnnHandle,
         stream: &CudaStream,
         bindings: Bindings,
         workspace: u64,
@@ -80,7 +89,7 @@ impl ExecutionPlan {
             Some(pack) => pack,
             None => descriptor.insert(self.variant_pack(pointers)?),
         };
-        let (library, handle) = (graph.handle.library(), graph.handle.on(stream)?);
+        let (library, handle) = (handle.library(), handle.on(stream)?);
         // SAFETY: the pack names the caller's memory for each tensor of this plan, and the graph's
         // own for each number.
         check(library, unsafe {

@@ -4,9 +4,13 @@ mod descriptor;
 mod engine;
 mod execution_plan;
 mod handle;
+mod idle_handles;
 mod legacy;
 mod nodes;
 mod status;
 
 pub(crate) use self::engine::{Engine, EngineId, EngineNote, Heuristic, OperationGraph};
-pub(super) use self::{execution_plan::ExecutionPlan, handle::CudnnHandle, legacy::LegacyPlan};
+pub(super) use self::{
+    execution_plan::ExecutionPlan, handle::CudnnHandle, idle_handles::IdleHandles,
+    legacy::LegacyPlan,
+};

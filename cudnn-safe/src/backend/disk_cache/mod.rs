@@ -16,7 +16,10 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
     process,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::SystemTime,
 };
 
@@ -25,11 +28,11 @@ const SIZE_LIMIT: u64 = 256 << 20;
 const EXTENSION: &str = "cudnn-plan";
 
 /// Where the options put the cache.
-#[derive(Clone, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub(crate) enum CacheFolder {
     #[default]
     Usual,
-    At(PathBuf),
+    At(Arc<Path>),
     Off,
 }
 
@@ -42,7 +45,7 @@ impl DiskCache {
     pub(crate) fn open(setting: &CacheFolder) -> Self {
         let folder = match setting {
             CacheFolder::Usual => usual_folder(|name| env::var_os(name)),
-            CacheFolder::At(folder) => Some(folder.clone()),
+            CacheFolder::At(folder) => Some(folder.to_path_buf()),
             CacheFolder::Off => None,
         };
         let usable = |folder: &PathBuf| {

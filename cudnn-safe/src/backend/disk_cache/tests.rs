@@ -6,7 +6,7 @@ use super::*;
 
 fn cache() -> (TempDir, DiskCache) {
     let parent = TempDir::new().unwrap();
-    let cache = DiskCache::open(&CacheFolder::At(parent.path().join("plans")));
+    let cache = DiskCache::open(&CacheFolder::At(parent.path().join("plans").into()));
     (parent, cache)
 }
 
@@ -85,7 +85,7 @@ fn a_moved_folder_still_serves() {
     cache.write("conv", b"code");
     let moved = parent.path().join("moved");
     fs::rename(cache.folder.unwrap(), &moved).unwrap();
-    assert_eq!(DiskCache::open(&CacheFolder::At(moved)).read("conv").unwrap(), b"code");
+    assert_eq!(DiskCache::open(&CacheFolder::At(moved.into())).read("conv").unwrap(), b"code");
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_place_that_cannot_be_written_costs_only_a_miss() {
     let (parent, cache) = cache();
     fs::create_dir(cache.path("conv").unwrap()).unwrap();
     fs::write(parent.path().join("file"), "").unwrap();
-    for cache in [cache, DiskCache::open(&CacheFolder::At(parent.path().join("file")))] {
+    for cache in [cache, DiskCache::open(&CacheFolder::At(parent.path().join("file").into()))] {
         cache.write("conv", b"code");
         assert_eq!(cache.read("conv"), None);
     }
@@ -117,7 +117,7 @@ fn what_others_can_write_to_is_ignored_and_what_is_read_only_serves() {
     for (folder_mode, file_mode, serves) in modes {
         fs::set_permissions(&folder, fs::Permissions::from_mode(folder_mode)).unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(file_mode)).unwrap();
-        let reopened = DiskCache::open(&CacheFolder::At(folder.clone()));
+        let reopened = DiskCache::open(&CacheFolder::At(folder.clone().into()));
         assert_eq!(reopened.read("conv").is_some(), serves, "{folder_mode:o} {file_mode:o}");
     }
 }

@@ -1,10 +1,6 @@
 //! Compiles and loads our kernels, once for each source.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use cudarc::{driver::CudaFunction, nvrtc::Ptx};
 
@@ -15,54 +11,38 @@ use crate::{
     ir::KernelCall,
 };
 
-/// The kernels that some program still uses.
-#[derive(Default)]
-pub(in crate::backend) struct KernelLoader {
-    /// By their whole source.
-    functions: HashMap<String, Weak<CudaFunction>>,
-    /// All the time that NVRTC has taken.
-    pub(in crate::backend) compile_time: Duration,
+impl Kernel {
+    pub(in crate::backend) fn load(
+        stream: &Stream,
+        call: &KernelCall,
+        disk: &DiskCache,
+    ) -> Result<Self> {
+        let source = call.translation_unit(stream.properties().architecture);
+        let kernels = &stream.device.kernels;
+        Self::new(call, || kernels.get_or_build(&source, || build(stream, call, &source, disk)))
+    }
 }
 
-impl KernelLoader {
-    pub(in crate::backend) fn load(
-        &mut self,
-        stream: &Stream,
-        call: &KernelCall,
-        disk: &DiskCache,
-    ) -> Result<Kernel> {
-        Kernel::new(call, || self.function(stream, call, disk))
+/// The function, and the bytes that keeping it takes.
+fn build(
+    stream: &Stream,
+    call: &KernelCall,
+    source: &str,
+    disk: &DiskCache,
+) -> Result<(Arc<CudaFunction>, usize)> {
+    let load = |image: Vec<u8>| -> Result<_> {
+        let bytes = source.len() + image.len();
+        let module = stream.cuda().context().load_module(Ptx::from_binary(image))?;
+        Ok((Arc::new(module.load_function(&call.symbol())?), bytes))
+    };
+    let nvrtc = Nvrtc::get(stream.library)?;
+    let key = format!("kernel for {}, {nvrtc}\n{source}", stream.identity());
+    if let Some(Ok(loaded)) = disk.read(&key).map(load) {
+        log::debug!("{call} is in the plan cache");
+        return Ok(loaded);
     }
-
-    fn function(
-        &mut self,
-        stream: &Stream,
-        call: &KernelCall,
-        disk: &DiskCache,
-    ) -> Result<Arc<CudaFunction>> {
-        let source = call.translation_unit(stream.properties().architecture);
-        if let Some(function) = self.functions.get(&source).and_then(Weak::upgrade) {
-            return Ok(function);
-        }
-        let load = |image| -> Result<_> {
-            let module = stream.cuda().context().load_module(Ptx::from_binary(image))?;
-            Ok(Arc::new(module.load_function(&call.symbol())?))
-        };
-        let nvrtc = Nvrtc::get(stream.library)?;
-        let key = format!("kernel for {}, {nvrtc}\n{source}", stream.identity());
-        let function = match disk.read(&key).map(load) {
-            Some(Ok(function)) => function,
-            _ => {
-                log::debug!("compiling {call}");
-                let started = Instant::now();
-                let image = nvrtc.compile(&source, stream.platform().architecture)?;
-                self.compile_time += started.elapsed();
-                disk.write(&key, &image);
-                load(image)?
-            }
-        };
-        self.functions.retain(|_, function| function.strong_count() > 0);
-        self.functions.insert(source, Arc::downgrade(&function));
-        Ok(function)
-    }
+    log::debug!("compiling {call}");
+    let image = nvrtc.compile(source, stream.platform().architecture)?;
+    disk.write(&key, &image);
+    load(image)
 }

@@ -5,7 +5,7 @@ mod loader;
 mod nvrtc;
 mod user;
 
+pub(super) use self::launch::Kernel;
 #[cfg(all(test, feature = "installed"))]
 pub(crate) use self::nvrtc::Nvrtc;
 pub(crate) use self::user::{TracedKernel, UserKernel};
-pub(super) use self::{launch::Kernel, loader::KernelLoader};

@@ -16,7 +16,7 @@ use self::{
     pooling::PoolingPlan,
     rnn::RnnPlan,
 };
-use super::CudnnHandle;
+use super::{CudnnHandle, idle_handles::RawHandle};
 use crate::{backend::bindings::Bindings, error::Result, ir::cudnn::LegacyCall};
 
 /// A call that is ready to launch.
@@ -25,11 +25,12 @@ pub(in crate::backend) struct LegacyPlan {
     /// In bytes.
     pub(in crate::backend) workspace: usize,
     plan: Box<dyn Plan>,
-    handle: Arc<CudnnHandle>,
+    /// The one that it was built with. Any handle of the context may launch it.
+    _handle: Arc<RawHandle>,
 }
 
 impl LegacyPlan {
-    pub(in crate::backend) fn new(handle: &Arc<CudnnHandle>, call: &LegacyCall) -> Result<Self> {
+    pub(in crate::backend) fn new(handle: &CudnnHandle, call: &LegacyCall) -> Result<Self> {
         let library = handle.library();
         let plan: Box<dyn Plan> = match *call {
             LegacyCall::PoolingForward { ref window, x, y } => {
@@ -45,7 +46,7 @@ impl LegacyPlan {
             call: call.clone(),
             workspace: plan.workspace(),
             plan,
-            handle: Arc::clone(handle),
+            _handle: handle.keep_alive(),
         })
     }
 
@@ -53,12 +54,13 @@ impl LegacyPlan {
     /// `bindings` holds the call's tensors, and `workspace` its workspace, until the work is done.
     pub(in crate::backend) unsafe fn launch(
         &self,
+        handle: &CudnnHandle,
         stream: &CudaStream,
         bindings: Bindings,
         workspace: u64,
     ) -> Result<()> {
-        let (library, handle) = (self.handle.library(), self.handle.on(stream)?);
-        // SAFETY: the caller promises the same, and the plan was made with this handle.
+        let (library, handle) = (handle.library(), handle.on(stream)?);
+        // SAFETY: the caller promises the same.
         unsafe { self.plan.launch(Launch { library, handle, bindings, workspace }) }
     }
 }
