@@ -36,6 +36,7 @@ pub struct OnnxFile {
     document: Arc<Document>,
     half: Option<DataType>,
     bound: Vec<(Slot, AnyArray)>,
+    takes_weights: bool,
 }
 
 impl OnnxFile {
@@ -45,7 +46,7 @@ impl OnnxFile {
     }
 
     fn new(document: Document) -> Self {
-        Self { document: Arc::new(document), half: None, bound: Vec::new() }
+        Self { document: Arc::new(document), half: None, bound: Vec::new(), takes_weights: false }
     }
 
     /// With [`f16`](struct@cudnn_safe::f16) or [`bf16`](cudnn_safe::bf16), has the nets compute in
@@ -75,6 +76,20 @@ impl OnnxFile {
         Ok(self)
     }
 
+    /// The initializers that training may change, by name: the floating-point ones but for scalars,
+    /// settings and a batch norm's running statistics.
+    pub fn weights(&self) -> Vec<(&str, &AnyArray)> {
+        let named = |(slot, array): (Slot, _)| (&*self.document.values[slot].name, array);
+        import::weights(&self.document).into_iter().map(named).collect()
+    }
+
+    /// Has the nets take each of the [weights](Self::weights) as a further input, in the
+    /// [precision](Self::precision) that they compute in, so that they can be trained.
+    #[must_use]
+    pub fn with_weights_as_inputs(self) -> Self {
+        Self { takes_weights: true, ..self }
+    }
+
     /// A model that runs on `gpu`. It is compiled for each set of input shapes on first use.
     ///
     /// # Errors
@@ -87,6 +102,7 @@ impl OnnxFile {
     /// As [`compile`](Self::compile), with other settings.
     pub fn compile_with(&self, gpu: &Cudnn, options: &CompileOptions) -> Result<Model<'static>> {
         self.require_importable()?;
+        ensure!(!self.takes_weights, "the weights are inputs\n  fix: compile one of its nets");
         let (file, names) = (self.clone(), self.inputs().into_iter().map(TensorInfo::name));
         Ok(Model::from_fn(gpu, options, names, move |shapes| {
             file.net_for_shapes(shapes.iter().copied())
@@ -209,6 +225,7 @@ impl OnnxFile {
             bound: &self.bound,
             inputs: self.free_inputs(),
             shapes: shapes?,
+            weights: if self.takes_weights { import::weights(&self.document) } else { Vec::new() },
         })
     }
 }

@@ -93,7 +93,13 @@ fn bytes(array: &AnyArray) -> Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::{
+        env, fs,
+        io::{BufRead, BufReader},
+        process::{Command, Stdio},
+        thread,
+        time::Duration,
+    };
 
     use super::*;
 
@@ -128,6 +134,42 @@ mod tests {
             );
         }
         assert_refused(read(&path, &tensors, &[]), "it is damaged");
+    }
+
+    /// The test runs itself as the process that is killed.
+    #[test]
+    fn a_kill_at_any_moment_of_saving_leaves_a_whole_checkpoint() {
+        const VARIABLE: &str = "CUDNN_TRAIN_TEST_CHECKPOINT";
+        let version = |number: u8| -> Arrays {
+            let array = AnyArray::from_vec([64], vec![f32::from(number); 64]).unwrap();
+            (0..256).map(|name| (name.to_string(), array.clone())).collect()
+        };
+        let versions = [version(0), version(1)];
+        if let Some(path) = env::var_os(VARIABLE) {
+            for tensors in versions.iter().cycle() {
+                write(path.as_ref(), tensors).unwrap();
+                eprintln!("saved");
+            }
+        }
+
+        let (folder, test) = (tempfile::tempdir().unwrap(), thread::current());
+        let path = folder.path().join("run");
+        // A kill in the midst of writing leaves the new file beside the checkpoint.
+        let interrupted = || fs::read_dir(folder.path()).unwrap().count().saturating_sub(1);
+        for round in 0..2000 {
+            let mut saver = Command::new(env::current_exe().unwrap());
+            saver.args(["--exact", "--nocapture", test.name().unwrap()]).env(VARIABLE, &path);
+            let mut saver = saver.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+            let mut lines = BufReader::new(saver.stderr.take().unwrap()).lines();
+            assert_eq!(lines.next().unwrap().unwrap(), "saved");
+            thread::sleep(Duration::from_micros(fastrand::u64(..20_000)));
+            saver.kill().and_then(|()| saver.wait()).unwrap();
+            assert!(versions.contains(&read(&path, &versions[0], &[]).unwrap()), "round {round}");
+            if interrupted() >= 10 {
+                return;
+            }
+        }
+        panic!("only {} kills came in the midst of writing", interrupted());
     }
 
     #[test]

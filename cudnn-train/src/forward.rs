@@ -2,13 +2,13 @@
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    collections::{BTreeMap, HashMap, hash_map::Entry},
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
     fmt,
 };
 
 use cudnn_safe::{
     AnyTensor, BatchNorm, BatchNormWeights, Cudnn, DataType, Dim, Dropout, Element, Generator,
-    Layout, Net, Storable, Tensor, TensorRef, Trace, net::Convert,
+    Layout, Net, Storable, Tensor, TensorRef, Trace, bf16, f16, net::Convert,
 };
 
 use crate::{
@@ -58,13 +58,26 @@ impl Forward<'_, '_> {
         Ok(self.trace.borrow_mut().output(name, y)?)
     }
 
-    /// Runs a net, such as one from an ONNX file, as [`Trace::call`] does.
+    /// Runs a net, such as one from an ONNX file, as [`Trace::call`] does. An input of the net that
+    /// is not among `inputs` is the [parameter](Self::parameter) of its name, if there is one.
     pub fn call<'n>(
         &self,
         net: &Net,
         inputs: impl IntoIterator<Item = (&'n str, &'n AnyTensor)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
-        let inputs = Vec::from_iter(inputs);
+        let mut inputs: Vec<(&str, &AnyTensor)> = Vec::from_iter(inputs);
+        let given = BTreeSet::from_iter(inputs.iter().map(|(name, _)| *name));
+        for (name, value) in net.named_inputs() {
+            if !given.contains(name) && self.parameters.contains_key(name) {
+                let parameter = match net.data_type(value)? {
+                    DataType::F16 => self.any_parameter::<f16>(name),
+                    DataType::Bf16 => self.any_parameter::<bf16>(name),
+                    DataType::F64 => self.any_parameter::<f64>(name),
+                    _ => self.any_parameter::<f32>(name),
+                };
+                inputs.push((name, parameter?));
+            }
+        }
         Ok(self.trace.borrow_mut().call(net, inputs)?)
     }
 

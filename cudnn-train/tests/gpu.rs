@@ -145,7 +145,7 @@ fn a_constant_of_a_net_is_trained_at_a_rate_that_changes_with_no_new_trace() {
     let mut trainer = Trainer::new(gpu, &parameters, Optimizer::sgd(1.0, 0.0), |forward| {
         traces += 1;
         let x = forward.input::<f32>("x", dims![1, 2, 1, 2], ChannelsFirst)?.into();
-        let outputs = forward.call(&net, [("x", &x), ("w", forward.any_parameter::<f32>("w")?)])?;
+        let outputs = forward.call(&net, [("x", &x)])?;
         Ok(forward.minimize(outputs["sum"].downcast_ref::<f32>()?)?)
     })
     .unwrap();

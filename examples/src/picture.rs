@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, GrayImage, ImageDecoder, ImageReader, Luma, Rgb, RgbImage};
 
-/// Reads a PNG or JPEG, whatever its name ends in, and turns it upright.
+/// Reads a PNG or JPEG, whatever its name ends in, and turns it upright. What is transparent
+/// becomes white.
 pub fn read(path: &Path) -> Result<RgbImage> {
     let decode = || {
         let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
@@ -14,9 +15,20 @@ pub fn read(path: &Path) -> Result<RgbImage> {
         let orientation = decoder.orientation()?;
         let mut picture = DynamicImage::from_decoder(decoder)?;
         picture.apply_orientation(orientation);
-        anyhow::Ok(picture.into_rgb8())
+        anyhow::Ok(flatten(picture))
     };
     decode().with_context(|| format!("cannot read {} as a PNG or JPEG", path.display()))
+}
+
+fn flatten(picture: DynamicImage) -> RgbImage {
+    if !picture.has_alpha() {
+        return picture.into_rgb8();
+    }
+    let picture = picture.into_rgba8();
+    RgbImage::from_fn(picture.width(), picture.height(), |x, y| {
+        let [colour @ .., alpha] = picture[(x, y)].0.map(u16::from);
+        Rgb(colour.map(|level| (255 - (255 - level) * alpha / 255) as u8))
+    })
 }
 
 /// A red disc and a blue chequerboard on a gradient: edges in every direction.
@@ -35,8 +47,17 @@ pub fn generate() -> RgbImage {
 /// The middle of `picture` as ImageNet's classifiers expect it: a square of seven eighths of the
 /// shorter side, scaled to `side` pixels.
 pub fn center_crop(picture: &RgbImage, side: u32) -> RgbImage {
+    let shorter = picture.width().min(picture.height());
+    middle(picture, shorter - shorter / 8, side)
+}
+
+/// The largest square in the middle of `picture`, scaled to `side` pixels.
+pub fn square(picture: &RgbImage, side: u32) -> RgbImage {
+    middle(picture, picture.width().min(picture.height()), side)
+}
+
+fn middle(picture: &RgbImage, kept: u32, side: u32) -> RgbImage {
     let (width, height) = picture.dimensions();
-    let kept = width.min(height) - width.min(height) / 8;
     let middle = imageops::crop_imm(picture, (width - kept) / 2, (height - kept) / 2, kept, kept);
     imageops::resize(&*middle, side, side, FilterType::Triangle)
 }

@@ -31,6 +31,7 @@ fn bad_input_is_explained_before_a_gpu_is_sought() {
     for (program, arguments, reason) in [
         (env!("CARGO_BIN_EXE_conv"), "absent.png", "cannot read absent.png"),
         (env!("CARGO_BIN_EXE_mnist"), "--data .", "neither train-images-idx3-ubyte"),
+        (env!("CARGO_BIN_EXE_finetune"), "--images . --weights in.png", "in.png as safetensors"),
         (env!("CARGO_BIN_EXE_resnet50"), "in.png --weights in.png", "in.png as safetensors"),
     ] {
         let (passed, text) = run(program, folder.path(), arguments);

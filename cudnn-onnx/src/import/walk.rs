@@ -21,10 +21,12 @@ pub(crate) struct Request<'a> {
     /// The others, and their shapes.
     pub(crate) inputs: Vec<(&'a TensorInfo, Slot)>,
     pub(crate) shapes: Vec<Vec<usize>>,
+    /// The initializers that become inputs too.
+    pub(crate) weights: Vec<(Slot, &'a AnyArray)>,
 }
 
 pub(crate) fn import(request: Request) -> Result<Net> {
-    let Request { document, half, bound, inputs, shapes } = request;
+    let Request { document, half, bound, inputs, shapes, weights } = request;
     let initializers = document.values.iter().map(|value| match &value.origin {
         Origin::Initializer(array) => array.as_ref().ok(),
         _ => None,
@@ -41,6 +43,11 @@ pub(crate) fn import(request: Request) -> Result<Net> {
     for (&(input, slot), shape) in inputs.iter().zip(&shapes) {
         let add = |data_type| builder.input(input.name(), data_type, shape).map(Item::Tensor);
         items[slot] = input.data_type().map(add).transpose()?;
+    }
+    for (slot, array) in weights {
+        let (name, own) = (&document.values[slot].name, array.data_type());
+        let data_type = half.filter(|_| own == DataType::F32).unwrap_or(own);
+        items[slot] = Some(Item::Tensor(builder.input(name, data_type, array.dims())?));
     }
 
     let survey = Survey::new(document, &inputs);

@@ -7,4 +7,5 @@ mod command;
 mod fuzz;
 mod import;
 mod precision;
+mod training;
 mod writer;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use cudnn_safe::{Cudnn, Layout, Options, f16, weights::Weights};
 use examples::picture;
-use examples::resnet::{Architecture, ResNet, SIDE};
+use examples::resnet::{Architecture, DEVIATIONS, MEANS, ResNet, SIDE};
 use image::{ImageFormat, RgbImage};
 
 /// Classifies a photograph with ResNet-50, or with any ResNet from 18 to 152.
@@ -75,9 +75,8 @@ fn main() -> Result<()> {
 
 /// Standardises each colour by its mean and deviation in ImageNet.
 fn normalize(crop: &RgbImage) -> Vec<f16> {
-    const STATISTICS: [(f32, f32); 3] = [(0.485, 0.229), (0.456, 0.224), (0.406, 0.225)];
     crop.iter()
-        .zip(STATISTICS.iter().cycle())
+        .zip(MEANS.iter().zip(DEVIATIONS).cycle())
         .map(|(&byte, (mean, deviation))| {
             f16::from_f32((f32::from(byte) / 255.0 - mean) / deviation)
         })

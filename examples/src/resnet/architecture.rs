@@ -6,6 +6,12 @@ use cudnn_safe::{Activation, Conv, weights::Weights};
 /// The width and height of an input image.
 pub const SIDE: usize = 224;
 
+/// The mean of each colour in ImageNet, from 0 to 1. An input is standardised by these.
+pub const MEANS: [f32; 3] = [0.485, 0.456, 0.406];
+
+/// The standard deviations that go with the [`MEANS`].
+pub const DEVIATIONS: [f32; 3] = [0.229, 0.224, 0.225];
+
 /// The tensors of a batch norm, in the order of `BatchNormWeights`' fields.
 pub(super) const NORM_TENSORS: [&str; 4] = ["weight", "bias", "running_mean", "running_var"];
 

@@ -10,6 +10,6 @@ mod network;
 mod training;
 
 pub use self::{
-    architecture::{Architecture, ConvShape, Epilogue, SIDE},
+    architecture::{Architecture, ConvShape, DEVIATIONS, Epilogue, MEANS, SIDE},
     network::ResNet,
 };

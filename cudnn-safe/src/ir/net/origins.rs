@@ -35,6 +35,14 @@ impl Net {
         })
     }
 
+    /// The inputs by name, in the order in which they were added.
+    pub fn named_inputs(&self) -> impl Iterator<Item = (&str, Value)> {
+        self.origins().filter_map(|(value, origin)| match origin {
+            Origin::Input { name, .. } => Some((&**name, value)),
+            _ => None,
+        })
+    }
+
     pub(crate) fn named_outputs(&self) -> &[(String, Value)] {
         &self.outputs
     }
