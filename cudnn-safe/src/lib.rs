@@ -30,6 +30,7 @@
 //! | measure a loss | [`CrossEntropy`], [`ElementwiseLoss`], [`CtcLoss`] |
 //! | read and write safetensors | the module `weights`, with the feature `safetensors` |
 //! | compile a whole network into one graph | [`Cudnn::compile`], [`Net::compile`], [`Model`] |
+//! | serve from many threads | a [`Cudnn`] for each, and one [`Model`] or [`SharedTensor`] for all |
 //! | cut the cost of a call | [`Conv::plan`], [`Cudnn::record`] |
 //! | work with cudarc and your own kernels | [`Cudnn::view`], [`Cudnn::kernel`] |
 //! | describe a whole network with no GPU, and differentiate it | [`Net`], [`net`] |
@@ -117,5 +118,5 @@ pub use self::{
         triangle::Triangle,
     },
     shape::{DataType, Dim, Element, Index, Layout, Spatial, Storable, TensorDesc},
-    tensor::{AnyTensor, Tensor, TensorRef, TensorView, TensorViewMut},
+    tensor::{AnyTensor, SharedTensor, Tensor, TensorRef, TensorView, TensorViewMut},
 };

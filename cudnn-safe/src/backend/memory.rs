@@ -4,9 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use cudarc::driver::{CudaStream, sys::CUdeviceptr};
 
-use super::{Stream, allocation::Allocation, lease::Lease, symbol::Symbol};
+use super::{Stream, allocation::Allocation, frozen::Frozen, lease::Lease, symbol::Symbol};
 use crate::{
-    error::{Error, ErrorKind, Result, ensure},
+    error::{Error, ErrorKind, Result, ensure, invalid},
     ir::{ALIGNMENT, Operand},
     shape::{Layout, Part, TensorDesc, TensorType},
 };
@@ -21,6 +21,8 @@ pub(crate) struct Memory {
 #[derive(Clone)]
 pub(super) enum Owner {
     Shared(Arc<Allocation>),
+    /// Read-only, and usable on any stream of its context.
+    Frozen(Arc<Frozen>),
     /// Made within a recording.
     Leased(Arc<Lease>),
     /// Made within a trace, so that there is no memory.
@@ -35,6 +37,7 @@ impl Owner {
     pub(super) fn allocation(&self) -> Option<&Allocation> {
         match self {
             Self::Shared(allocation) => Some(allocation),
+            Self::Frozen(frozen) => Some(&frozen.allocation),
             Self::Leased(lease) => Some(&lease.block),
             Self::Traced(_) | Self::Borrowed { .. } => None,
         }
@@ -124,6 +127,19 @@ impl Memory {
         self.part((*self.desc(), 0))
     }
 
+    /// The same elements for any stream of the context to read. Nothing may write them again.
+    pub(crate) fn frozen(&self) -> Result<Self> {
+        let Owner::Shared(allocation) = &self.owner else {
+            return Err(invalid!("the tensor {} does not own its memory", self.operand));
+        };
+        let owner = Owner::Frozen(Arc::new(Frozen::new(allocation, &self.stream)?));
+        Ok(Self { owner, ..self.share() })
+    }
+
+    pub(crate) fn is_frozen(&self) -> bool {
+        matches!(self.owner, Owner::Frozen(_))
+    }
+
     pub(crate) fn narrow(&self, dim: usize, range: Range<usize>) -> Result<Self> {
         Ok(self.part(self.desc().narrow(dim, range)?))
     }
@@ -147,8 +163,11 @@ impl Memory {
         Self::at(address, TensorType { desc, data_type }, &self.stream, self.owner.clone())
     }
 
-    /// Checks that its address means something on `stream`.
+    /// Checks that its address means something on `stream`, which may then use it.
     pub(super) fn require_stream(&self, stream: &Stream) -> Result<()> {
+        if let Owner::Frozen(frozen) = &self.owner {
+            return frozen.admit(stream);
+        }
         if let Owner::Traced(_) = self.owner {
             let message = format!(
                 "the tensor {} was made while a function was traced, so it has no values\n  fix: \
@@ -161,7 +180,7 @@ impl Memory {
         ensure!(
             self.stream == *stream.cuda(),
             "the tensor {} belongs to another stream or GPU\n  fix: use the `Cudnn` that made it, \
-             or a clone of that",
+             or a clone of that, or else `Cudnn::share`",
             self.operand
         );
         Ok(())

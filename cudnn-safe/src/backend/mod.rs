@@ -15,6 +15,7 @@ mod disk_cache;
 mod exit;
 mod foreign_buffer;
 mod foreign_work;
+mod frozen;
 mod guard_bands;
 mod kernel;
 mod lease;

@@ -14,14 +14,11 @@ use super::context::{clean_up, make_ready};
 pub(super) struct Users(Vec<Weak<CudaStream>>);
 
 impl Users {
-    /// Returns whether `stream` is a new one.
-    pub(super) fn add(&mut self, stream: &Arc<CudaStream>) -> bool {
-        let is_new = !self.contains(stream);
-        if is_new {
+    pub(super) fn add(&mut self, stream: &Arc<CudaStream>) {
+        if !self.contains(stream) {
             self.0.retain(|user| user.strong_count() > 0);
             self.0.push(Arc::downgrade(stream));
         }
-        is_new
     }
 
     pub(super) fn contains(&self, stream: &Arc<CudaStream>) -> bool {

@@ -1,10 +1,10 @@
 //! The values of a model that depend on constants alone. Each is worked out once, on the GPU, and is
-//! shared by the nets for all of the model's shapes.
+//! shared by the nets for all of the model's shapes, on all handles.
 
 use std::{
     collections::HashMap,
     mem,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use super::{analysis::find_constants, run::Eager};
@@ -19,20 +19,20 @@ use crate::{
     tensor::AnyTensor,
 };
 
-/// An array of up to so many elements is known by them, since the passes make it anew for each net.
+/// An array of up to so many elements is also known by them, since the passes make it anew for each net.
 const SMALL: usize = 1 << 16;
 
 #[derive(Default)]
 pub(super) struct Constants {
-    known: HashMap<Key, Arc<Constant>>,
+    known: HashMap<Key, Weak<Constant>>,
     count: u64,
 }
 
 /// What a constant is made of.
 #[derive(Eq, Hash, PartialEq)]
 enum Key {
-    Small(TensorType, Vec<u64>),
-    Large(TensorType, ArrayIdentity),
+    Elements(TensorType, Vec<u64>),
+    Array(TensorType, ArrayIdentity),
     Output(TensorType, AnyOperation, Ports<u64>, Port),
 }
 
@@ -43,12 +43,19 @@ struct Constant {
 }
 
 /// The constants of one net. They stay known while this lives.
-pub(super) struct NetConstants(HashMap<Value, Arc<Constant>>);
+pub(super) struct NetConstants {
+    by_value: HashMap<Value, Arc<Constant>>,
+    /// The GPU memory that they added to that of the model's first net.
+    pub(super) extra_bytes: usize,
+}
 
 impl NetConstants {
     /// One of those that were asked for.
     pub(super) fn get(&self, value: Value) -> &AnyTensor {
-        self.0[&value].tensor.get().expect("the steps read only the constants that they asked for")
+        self.by_value[&value]
+            .tensor
+            .get()
+            .expect("the steps read only the constants that they asked for")
     }
 }
 
@@ -61,6 +68,7 @@ impl Constants {
         wanted: &[Value],
     ) -> Result<NetConstants> {
         self.forget_unused();
+        let is_first = self.known.is_empty();
         let constants = self.identify(net)?;
         let is_loaded = |value: Value| constants[&value].tensor.get().is_some();
         let order = dependencies_first(net, wanted, is_loaded);
@@ -87,15 +95,19 @@ impl Constants {
                 }
             }
         }
+        let mut bytes = 0;
         for (value, tensor) in tensors {
-            constants[&value].tensor.get_or_init(|| tensor);
+            let frozen = AnyTensor(Arc::new(tensor.0.frozen()?));
+            bytes += constants[&value].tensor.get_or_init(|| frozen).0.operand().bytes();
         }
-        Ok(NetConstants(constants))
+        Ok(NetConstants { by_value: constants, extra_bytes: if is_first { 0 } else { bytes } })
     }
 
-    /// Frees the constants of nets that are gone.
+    /// Drops the keys of nets and of arrays that are gone.
     fn forget_unused(&mut self) {
-        self.known.retain(|_, constant| Arc::strong_count(constant) > 1);
+        self.known.retain(|key, constant| {
+            constant.strong_count() > 0 && !matches!(key, Key::Array(_, array) if !array.is_alive())
+        });
     }
 
     fn identify(&mut self, net: &Net) -> Result<HashMap<Value, Arc<Constant>>> {
@@ -103,25 +115,49 @@ impl Constants {
             (find_constants(net), HashMap::<_, Arc<Constant>>::new());
         for (value, _) in net.origins().filter(|(value, _)| is_constant[value.index()]) {
             let tensor = net.tensor_type(value)?;
-            let key = match Definition::of(net, value) {
-                Definition::Array(array) if tensor.desc.len() <= SMALL => {
-                    let bits = |index| match array.number(index) {
-                        Number::Float(float) => float.to_bits(),
-                        Number::Integer(integer) => integer.cast_unsigned(),
-                    };
-                    Key::Small(tensor, (0..tensor.desc.len()).map(bits).collect())
-                }
-                Definition::Array(array) => Key::Large(tensor, array.identity()),
+            let constant = match Definition::of(net, value) {
+                Definition::Array(array) => self.of_array(tensor, array),
                 Definition::Output(node, port) => {
                     let inputs = node.inputs.map(|input| constants[input].id);
-                    Key::Output(tensor, node.operation.clone(), inputs, port)
+                    self.known_or(
+                        Key::Output(tensor, node.operation.clone(), inputs, port),
+                        Self::next,
+                    )
                 }
             };
-            self.count += 1;
-            let new = || Arc::new(Constant { id: self.count, tensor: OnceLock::new() });
-            constants.insert(value, Arc::clone(self.known.entry(key).or_insert_with(new)));
+            constants.insert(value, constant);
         }
         Ok(constants)
+    }
+
+    fn of_array(&mut self, tensor: TensorType, array: &AnyArray) -> Arc<Constant> {
+        let bits = |index| match array.number(index) {
+            Number::Float(float) => float.to_bits(),
+            Number::Integer(integer) => integer.cast_unsigned(),
+        };
+        self.known_or(Key::Array(tensor, array.identity()), |this| match tensor.desc.len() {
+            len @ ..=SMALL => {
+                this.known_or(Key::Elements(tensor, (0..len).map(bits).collect()), Self::next)
+            }
+            _ => this.next(),
+        })
+    }
+
+    fn known_or(
+        &mut self,
+        key: Key,
+        new: impl FnOnce(&mut Self) -> Arc<Constant>,
+    ) -> Arc<Constant> {
+        self.known.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let constant = new(self);
+            self.known.insert(key, Arc::downgrade(&constant));
+            constant
+        })
+    }
+
+    fn next(&mut self) -> Arc<Constant> {
+        self.count += 1;
+        Arc::new(Constant { id: self.count, tensor: OnceLock::new() })
     }
 }
 

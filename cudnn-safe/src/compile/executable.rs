@@ -1,25 +1,33 @@
 //! A net for one set of input shapes, with all its steps planned.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Instant,
+};
 
 use super::{
     CompileOptions,
-    constants::{Constants, NetConstants},
+    constants::NetConstants,
     planning,
     schedule::{self, BRANCHES, Buffer, Needs, Place, Placement, Step, Timeline},
 };
 use crate::{
-    backend::{Arena, Memory, Replay, Task, Work},
-    error::{Result, ensure},
+    backend::{Arena, ExitGuard, Memory, Program, Replay, Task, Work},
+    error::Result,
     handle::Cudnn,
-    ir::{Access, Net, NetBuilder, Origin},
+    ir::{Access, Net, NetBuilder, Origin, Value},
     shape::TensorType,
-    tensor::AnyTensor,
 };
+
+/// Allowances for the memory that a step takes in an executable, and in a CUDA graph.
+const STEP_BYTES: usize = 2 << 10;
+const NODE_BYTES: usize = 16 << 10;
 
 /// Tensors by their names.
 pub(super) type Named<T> = BTreeMap<String, T>;
 
+/// It runs on any handle of its GPU.
 pub(super) struct Executable {
     pub(super) inputs: Named<TensorType>,
     pub(super) outputs: Named<TensorType>,
@@ -33,28 +41,43 @@ pub(super) struct Executable {
 
 /// An [`Executable`] in some arena, as one CUDA graph.
 pub(super) struct Instance {
-    replay: Replay,
-    inputs: Vec<(String, Memory)>,
-    outputs: Vec<(String, Memory)>,
+    /// It is dropped first, which waits for the GPU.
+    pub(super) replay: Replay,
+    /// Where the graph reads its inputs, and where it leaves its outputs.
+    pub(super) inputs: Vec<(String, Memory)>,
+    pub(super) outputs: Vec<(String, Memory)>,
+    /// The size of its arena.
+    pub(super) arena_bytes: usize,
+    pub(super) executable: Arc<Executable>,
+}
+
+impl Instance {
+    /// As [`Executable::bytes`].
+    pub(super) fn bytes(&self) -> usize {
+        self.executable.bytes() + self.replay.len() * NODE_BYTES
+    }
 }
 
 impl Executable {
-    /// `progress` is told how many steps are planned, and of how many.
+    /// `load` gives some constants of the optimised net. `progress` is told how many steps are
+    /// planned, and of how many.
     pub(super) fn new(
         gpu: &Cudnn,
         net: &Net,
         options: &CompileOptions,
-        constants: &mut Constants,
+        load: impl FnOnce(&Net, &[Value]) -> Result<NetConstants>,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<Self> {
         let (inputs, outputs) = (input_types(net)?, net.named_outputs().iter());
         let outputs = outputs.map(|(name, value)| Ok((name.clone(), net.tensor_type(*value)?)));
         let outputs = outputs.collect::<Result<_>>()?;
 
+        let started = Instant::now();
         let net = net.optimize(options)?;
         log::debug!("the optimised net is\n{net}");
         let (policy, device) = (gpu.options().policy, gpu.backend_stream().properties());
         let placement = schedule::place(&net, options, policy, device)?;
+        let placed = started.elapsed();
         let operands = || placement.steps.iter().flat_map(|step| &step.operands);
         let places = operands().map(|(_, place, _)| place);
         let places = places.chain(placement.outputs.iter().map(|(_, place)| place));
@@ -62,10 +85,12 @@ impl Executable {
             Buffer::Constant(value) => Some(value),
             _ => None,
         });
-        // What runs only once is not worth tuning.
-        let untuned = gpu.with_options(gpu.options().clone().tune(Duration::ZERO));
-        let load = || constants.load(&untuned, &net, &Vec::from_iter(wanted));
+        let load = || load(&net, &Vec::from_iter(wanted));
         let (works, constants) = planning::plan(gpu, &placement.steps, progress, load)?;
+        log::debug!(
+            "the passes took {placed:.1?}, and planning {:.1?}",
+            started.elapsed() - placed
+        );
         let needs: Vec<_> = works.iter().map(needs).collect();
         let timeline = Timeline::new(&placement, &needs, options.runs(BRANCHES));
         let updates_state = operands().any(|(_, place, access)| {
@@ -78,13 +103,27 @@ impl Executable {
         self.timeline.arena_bytes
     }
 
+    /// An allowance for the memory that keeping it takes, beyond what all shapes share.
+    pub(super) fn bytes(&self) -> usize {
+        let programs = self.programs().map(|program| (Arc::as_ptr(program), program.bytes()));
+        let programs: usize = HashMap::<_, _>::from_iter(programs).values().sum();
+        programs + self.works.len() * STEP_BYTES + self.constants.extra_bytes
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Arc<Program>> {
+        self.works.iter().filter_map(|work| match work {
+            Work::Program(program, _) => Some(program),
+            Work::Kernel(_) => None,
+        })
+    }
+
     pub(super) fn steps(&self) -> impl Iterator<Item = (&Step, &Work)> {
         self.placement.steps.iter().zip(&self.works)
     }
 
     /// `arena` is large enough, and `state` has each state of the net.
     pub(super) fn instantiate(
-        &self,
+        self: &Arc<Self>,
         gpu: &Cudnn,
         arena: &Arena,
         state: &Named<Memory>,
@@ -107,36 +146,18 @@ impl Executable {
             after: &slot.after,
         });
         let tasks: Vec<_> = tasks.collect();
-        let replay = gpu.lock().queue.task_graph(arena, &tasks)?;
+        let (_guard, started) = (ExitGuard::new(), Instant::now());
+        // A side queue keeps other threads from waiting, but its cuDNN handle goes on to other streams.
+        let replay = match self.programs().any(|program| program.borrows_from_handle()) {
+            true => gpu.lock().queue.task_graph(arena, &tasks)?,
+            false => gpu.side_queue()?.task_graph(arena, &tasks)?,
+        };
+        log::debug!("capturing took {:.1?}", started.elapsed());
         let [inputs, outputs] = [&self.placement.inputs, &self.placement.outputs].map(|places| {
             places.iter().map(|(name, place)| (name.clone(), memory(place))).collect()
         });
-        Ok(Instance { replay, inputs, outputs })
-    }
-
-    /// `inputs` have the names and the dimensions that it is for.
-    pub(super) fn run(
-        &self,
-        gpu: &Cudnn,
-        instance: &Instance,
-        inputs: &BTreeMap<&str, &Memory>,
-    ) -> Result<Named<AnyTensor>> {
-        for (name, wanted) in &self.inputs {
-            let (given, wanted) = (inputs[&**name].operand().data_type, wanted.data_type);
-            ensure!(given == wanted, "the input {name:?} is {given}, but must be {wanted}");
-        }
-        // All that can fail comes before the graph, which may update state.
-        let allocate = |(name, &tensor): (&String, _)| {
-            Ok((name.clone(), AnyTensor(Arc::new(gpu.allocate(tensor)?))))
-        };
-        let outputs = self.outputs.iter().map(allocate).collect::<Result<Named<_>>>()?;
-        for (name, staged) in &instance.inputs {
-            gpu.copy_any(inputs[&**name], staged)
-                .map_err(|error| error.during(format_args!("the input {name:?}")))?;
-        }
-        gpu.lock().queue.replay(&instance.replay)?;
-        instance.outputs.iter().try_for_each(|(name, y)| gpu.copy_any(y, &outputs[name].0))?;
-        Ok(outputs)
+        let (arena_bytes, executable) = (arena.bytes(), Arc::clone(self));
+        Ok(Instance { replay, inputs, outputs, arena_bytes, executable })
     }
 }
 

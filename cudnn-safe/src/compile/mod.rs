@@ -5,8 +5,9 @@
 //! | [`trace`] | Turns ordinary calls into a net. |
 //! | [`passes`] | Rewrite the net, each through a [`Rewriter`](rewriter::Rewriter). |
 //! | [`schedule`] | Gives each value a place in memory, and each step a stream. |
-//! | [`executable`] | Plans the steps, and captures them. This is the first to need a GPU. |
-//! | [`model`] | Keeps an executable for each set of shapes, which share their [`constants`]. |
+//! | [`executable`] | Has the steps [planned](planning), and captures them. This is the first to need a GPU. |
+//! | [`specializer`] | Keeps an executable for each set of shapes, which share their [`constants`]. |
+//! | [`runner`] | Keeps their graphs on one handle, and runs them. |
 
 mod analysis;
 mod chain;
@@ -24,6 +25,7 @@ mod profile;
 mod rearrangement;
 mod rewriter;
 mod run;
+mod runner;
 mod schedule;
 mod specializer;
 mod trace;

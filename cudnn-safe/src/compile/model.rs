@@ -1,22 +1,18 @@
 //! A compiled network.
 
-use std::{
-    collections::BTreeMap,
-    error::Error as StdError,
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, error::Error as StdError, fmt, sync::Arc};
 
 use super::{
     CompileOptions,
     executable::{Named, input_types},
     profile::{self, StepProfile},
+    runner::Runner,
     specializer::{Blueprint, Shapes, Source, Specializer, require_shapes, shape_of},
 };
 use crate::{
     backend::Memory,
     error::{Error, Result, ensure, invalid},
-    handle::Cudnn,
+    handle::{Cudnn, PerHandle},
     ir::{Net, by_name},
     shape::{NamedSizes, Storable},
     tensor::{AnyTensor, Tensor, TensorRef},
@@ -25,16 +21,38 @@ use crate::{
 /// A network that runs as one CUDA graph. [`Cudnn::compile`] makes one from ordinary calls, and
 /// [`Net::compile`] from a net.
 ///
-/// It is compiled for each set of input shapes on first use, and keeps the latest 256. They share
-/// one copy of the weights, and their working memory. Threads may share a model, and take turns to
-/// queue their runs on the stream of the handle that compiled it.
+/// It is compiled for each set of input shapes on first use, and keeps those used last. Threads may
+/// share it, and run it on any handle of its GPU, with one copy of the weights for all of them. On
+/// each handle its shapes share their working memory, so runs overlap if each thread has a handle
+/// of its own. No run waits while another thread compiles for other shapes.
+///
+/// ```no_run
+/// use cudnn_safe::{Cudnn, Layout, Model, Result, f16};
+///
+/// fn serve(model: &Model, requests: &[([usize; 4], Vec<f16>)]) -> Result<()> {
+///     let gpu = Cudnn::new(0)?;
+///     requests.iter().try_for_each(|(dims, pixels)| {
+///         let images = gpu.upload(dims, Layout::ChannelsLast, pixels)?;
+///         Ok(println!("{:?}", gpu.download(&model.run::<f16>(&gpu, &images)?)?))
+///     })
+/// }
+/// # let (model, queues): (Model, Vec<Vec<_>>) = unimplemented!();
+/// std::thread::scope(|scope| {
+///     for requests in &queues {
+///         scope.spawn(|| serve(&model, requests));
+///     }
+/// });
+/// ```
+///
+/// Every run has the [`Options`](crate::Options) of the handle that compiled the model, and a model
+/// with state runs only on that handle.
 ///
 /// `'a` is what the traced function borrows, since that is called again for new shapes.
 pub struct Model<'a> {
-    gpu: Cudnn,
     /// Their names, as far as they are known before a run.
     inputs: Vec<String>,
-    specializer: Mutex<Specializer<'a>>,
+    runners: PerHandle<Runner>,
+    specializer: Specializer<'a>,
 }
 
 impl Net {
@@ -136,7 +154,8 @@ impl<'a> Model<'a> {
         self.execute(gpu, inputs.into_iter().map(|(name, x)| (name, &*x.0)), true)
     }
 
-    /// Compiles and tunes now for inputs of these dimensions, so that their first run is quick.
+    /// Compiles and tunes now for inputs of these dimensions, so that their first run on `gpu` is
+    /// quick. Another handle then only has to capture its graph.
     ///
     /// `progress` is told how many steps have been planned, and of how many. It must not use the model.
     pub fn prepare<'t>(
@@ -145,7 +164,8 @@ impl<'a> Model<'a> {
         shapes: impl IntoIterator<Item = (&'t str, &'t [usize])>,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<()> {
-        self.lock(gpu)?.prepare(&Vec::from_iter(by_name(shapes)?), &mut progress).map(drop)
+        let ((gpu, runner), shapes) = (self.on(gpu)?, Vec::from_iter(by_name(shapes)?));
+        runner.instance(&gpu, &self.specializer, &shapes, &mut progress).map(drop)
     }
 
     /// Times each step by itself, for inputs of these dimensions. It leaves the state as it is.
@@ -154,10 +174,8 @@ impl<'a> Model<'a> {
         gpu: &Cudnn,
         shapes: impl IntoIterator<Item = (&'t str, &'t [usize])>,
     ) -> Result<Vec<StepProfile>> {
-        let mut specializer = self.lock(gpu)?;
-        let (executable, _) =
-            specializer.prepare(&Vec::from_iter(by_name(shapes)?), &mut |_, _| ())?;
-        profile::measure(&self.gpu, executable)
+        let ((gpu, _), shapes) = (self.on(gpu)?, Vec::from_iter(by_name(shapes)?));
+        profile::measure(&gpu, &*self.specializer.executable(&gpu, &shapes, &mut |_, _| ())?)
     }
 
     /// A copy of the state `name`, as the runs so far leave it.
@@ -189,7 +207,7 @@ impl<'a> Model<'a> {
             require_shapes(&inputs, shapes).and(Err(invalid!("the model has other shapes")))
         };
         let model = Self::new(gpu, options, names, Box::new(refuse))?;
-        model.lock(gpu)?.add(blueprint, &mut |_, _| ())?;
+        model.specializer.add(blueprint)?;
         Ok(model)
     }
 
@@ -202,7 +220,7 @@ impl<'a> Model<'a> {
     ) -> Result<Self> {
         let names = sample.net.inputs().map(|(name, _)| name.into()).collect();
         let model = Self::new(gpu, options, names, source)?;
-        model.lock(gpu)?.declare_state(sample)?;
+        model.specializer.declare_state(sample)?;
         Ok(model)
     }
 
@@ -213,8 +231,9 @@ impl<'a> Model<'a> {
         source: Source<'a>,
     ) -> Result<Self> {
         options.check()?;
-        let specializer = Mutex::new(Specializer::new(gpu, options, source));
-        Ok(Self { gpu: gpu.clone(), inputs, specializer })
+        gpu.lock().queue.require_immediate("compiling")?;
+        let specializer = Specializer::new(gpu, options, source);
+        Ok(Self { inputs, runners: PerHandle::new(), specializer })
     }
 
     fn execute<'t>(
@@ -225,30 +244,30 @@ impl<'a> Model<'a> {
     ) -> Result<Named<AnyTensor>> {
         let inputs = by_name(inputs)?;
         let shapes: Vec<_> = inputs.iter().map(|(name, x)| (*name, x.desc().dims())).collect();
-        let mut specializer = self.lock(gpu)?;
-        let (executable, instance) = specializer.prepare(&shapes, &mut |_, _| ())?;
+        let (gpu, runner) = self.on(gpu)?;
+        let instance = runner.instance(&gpu, &self.specializer, &shapes, &mut |_, _| ())?;
         ensure!(
-            is_exclusive || !executable.updates_state,
+            is_exclusive || !instance.executable.updates_state,
             "the model updates its state, so a run needs it to itself\n  fix: `run_mut`"
         );
-        executable.run(&self.gpu, instance, &inputs)
+        runner.run(&gpu, &instance, &inputs)
     }
 
     fn state_named(&self, gpu: &Cudnn, name: &str) -> Result<Memory> {
-        let state = &self.lock(gpu)?.state;
+        let state = self.specializer.state(&self.on(gpu)?.0)?;
         let unknown = || invalid!("there is no state {name:?}, only {:?}", state.keys());
         state.get(name).map(Memory::share).ok_or_else(unknown)
     }
 
-    fn lock(&self, gpu: &Cudnn) -> Result<MutexGuard<'_, Specializer<'a>>> {
+    /// `gpu` with the model's options, and what the model has on it.
+    fn on(&self, gpu: &Cudnn) -> Result<(Cudnn, Arc<Runner>)> {
+        let home = &self.specializer.home;
         ensure!(
-            Arc::ptr_eq(gpu.backend_stream(), self.gpu.backend_stream()),
-            "the model belongs to another handle\n  fix: use the `Cudnn` that compiled it, or a \
-             clone of that"
+            gpu.stream().context() == home.stream().context(),
+            "the model is of another GPU or CUDA context\n  fix: compile it for this one too"
         );
         gpu.lock().queue.require_immediate("using a model")?;
-        // A panic in the user's function comes before anything is changed.
-        Ok(self.specializer.lock().unwrap_or_else(PoisonError::into_inner))
+        Ok((gpu.with_options(home.options().clone()), self.runners.get(gpu.attachments())))
     }
 }
 

@@ -1,14 +1,17 @@
-//! What a model keeps between runs: an executable for each set of shapes, and what those share.
+//! What a model has for all handles: an executable for each set of shapes, and what those share.
 
-use std::collections::HashMap;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
 use super::{
     CompileOptions,
     constants::Constants,
-    executable::{Executable, Instance, Named, input_types},
+    executable::{Executable, Named, input_types},
 };
 use crate::{
-    backend::{Arena, Memory},
+    backend::{Cache, Memory},
     error::{Result, ensure, invalid},
     handle::Cudnn,
     ir::{AnyArray, Net, NetBuilder, Origin, port::Y},
@@ -16,11 +19,13 @@ use crate::{
     shape::{Layout, TensorType},
 };
 
-/// The sets of shapes that a model keeps. The one used longest ago makes room for a new one.
-const CAPACITY: usize = 256;
+/// The [bytes](Executable::bytes) that a model keeps of executables, and on each handle of graphs.
+pub(super) const LIMIT: usize = 1 << 30;
 
 /// The dimensions of each input, in the order of their names.
 pub(super) type Shapes<'a> = [(&'a str, &'a [usize])];
+
+pub(super) type ShapeKey = Vec<(String, Vec<usize>)>;
 
 /// Gives the net for a set of shapes.
 pub(super) type Source<'a> = Box<dyn FnMut(&Shapes) -> Result<Blueprint> + Send + 'a>;
@@ -32,109 +37,112 @@ pub(super) struct Blueprint {
     pub(super) state: Named<AnyArray>,
 }
 
+/// Only a new set of shapes takes its locks, and none is held for all of that work.
 pub(super) struct Specializer<'a> {
-    gpu: Cudnn,
+    /// The handle that compiled the model. The constants and the state are of its stream.
+    pub(super) home: Cudnn,
     options: CompileOptions,
-    source: Source<'a>,
-    entries: HashMap<Vec<(String, Vec<usize>)>, Entry>,
-    constants: Constants,
-    pub(super) state: Named<Memory>,
-    arena: Option<Arena>,
-    clock: u64,
-}
-
-struct Entry {
-    /// It is dropped first, which waits for the GPU.
-    instance: Option<Instance>,
-    executable: Executable,
-    last_used: u64,
+    source: Mutex<Source<'a>>,
+    executables: Cache<ShapeKey, Arc<Executable>>,
+    constants: Mutex<Constants>,
+    state: Mutex<Named<Memory>>,
 }
 
 impl<'a> Specializer<'a> {
-    pub(super) fn new(gpu: &Cudnn, options: &CompileOptions, source: Source<'a>) -> Self {
+    pub(super) fn new(home: &Cudnn, options: &CompileOptions, source: Source<'a>) -> Self {
         Self {
-            gpu: gpu.clone(),
+            home: home.clone(),
             options: options.clone(),
-            source,
-            entries: HashMap::new(),
-            constants: Constants::default(),
-            state: Named::new(),
-            arena: None,
-            clock: 0,
+            source: Mutex::new(source),
+            executables: Cache::new(LIMIT),
+            constants: Mutex::default(),
+            state: Mutex::default(),
         }
+    }
+
+    /// The executable for `shapes`. If it is new, `gpu` plans and tunes it.
+    pub(super) fn executable(
+        &self,
+        gpu: &Cudnn,
+        shapes: &Shapes,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Result<Arc<Executable>> {
+        self.executables.get_or_build(&shape_key(shapes), || {
+            let started = Instant::now();
+            let blueprint = lock(&self.source)(shapes)?;
+            log::debug!("the net for {shapes:?} took {:.1?}", started.elapsed());
+            require_shapes(&input_types(&blueprint.net)?, shapes)?;
+            self.compile(gpu, &blueprint, progress)
+        })
     }
 
     /// Compiles a net for its own shapes.
-    pub(super) fn add(
-        &mut self,
-        blueprint: &Blueprint,
-        progress: &mut dyn FnMut(usize, usize),
-    ) -> Result<()> {
-        self.declare_state(blueprint)?;
-        let Self { gpu, options, constants, .. } = self;
-        let executable = Executable::new(gpu, &blueprint.net, options, constants, progress)?;
-        if self.entries.len() >= CAPACITY {
-            let oldest = self.entries.values().map(|entry| entry.last_used).min();
-            self.entries.retain(|_, entry| Some(entry.last_used) != oldest);
-        }
+    pub(super) fn add(&self, blueprint: &Blueprint) -> Result<()> {
+        let (executable, bytes) = self.compile(&self.home, blueprint, &mut |_, _| ())?;
         let inputs = executable.inputs.iter();
         let key = inputs.map(|(name, input)| (name.clone(), input.desc.dims().into())).collect();
-        self.entries.insert(key, Entry { instance: None, executable, last_used: self.clock });
+        self.executables.insert(key, executable, bytes);
         Ok(())
     }
 
+    /// All the state, for `gpu` to use.
+    pub(super) fn state(&self, gpu: &Cudnn) -> Result<Named<Memory>> {
+        let state = lock(&self.state);
+        ensure!(
+            state.is_empty() || Arc::ptr_eq(gpu.backend_stream(), self.home.backend_stream()),
+            "the model has state, which belongs to another handle\n  fix: use the `Cudnn` that \
+             compiled it, or a clone of that"
+        );
+        Ok(state.iter().map(|(name, memory)| (name.clone(), memory.share())).collect())
+    }
+
     /// Makes each state of the net that the model does not have yet.
-    pub(super) fn declare_state(&mut self, Blueprint { net, state }: &Blueprint) -> Result<()> {
+    pub(super) fn declare_state(&self, Blueprint { net, state }: &Blueprint) -> Result<()> {
+        let mut declared = lock(&self.state);
         for (value, origin) in net.origins() {
             let Origin::State { name, .. } = origin else { continue };
             let wanted = net.tensor_type(value)?;
-            if let Some(known) = self.state.get(name) {
+            if let Some(known) = declared.get(name) {
                 let known = known.operand().tensor_type();
                 ensure!(known == wanted, "the state {name:?} is {wanted}, but was {known} before");
                 continue;
             }
             let memory = match state.get(name) {
-                Some(array) => array.upload(&self.gpu, Layout::ChannelsFirst)?.0.share(),
+                Some(array) => array.upload(&self.home, Layout::ChannelsFirst)?.0.share(),
                 None => {
-                    self.gpu.call(Fill::new(wanted.desc, wanted.data_type, 0.0), [])?.take_any(Y)
+                    self.home.call(Fill::new(wanted.desc, wanted.data_type, 0.0), [])?.take_any(Y)
                 }
             };
-            self.state.insert(name.clone(), memory);
+            declared.insert(name.clone(), memory);
         }
         Ok(())
     }
 
-    /// The executable for `shapes`, which is compiled and instantiated if it must be.
-    pub(super) fn prepare(
-        &mut self,
-        shapes: &Shapes,
+    /// The executable, and its bytes.
+    fn compile(
+        &self,
+        gpu: &Cudnn,
+        blueprint: &Blueprint,
         progress: &mut dyn FnMut(usize, usize),
-    ) -> Result<(&Executable, &Instance)> {
-        self.clock += 1;
-        let key: Vec<_> = shapes.iter().map(|&(name, dims)| (name.into(), dims.into())).collect();
-        if !self.entries.contains_key(&key) {
-            let blueprint = (self.source)(shapes)?;
-            require_shapes(&input_types(&blueprint.net)?, shapes)?;
-            self.add(&blueprint, progress)?;
-        }
-        let bytes = self.entries[&key].executable.arena_bytes();
-        let arena = match self.arena.take().filter(|arena| arena.bytes() >= bytes) {
-            Some(arena) => arena,
-            None => {
-                // The graphs hold the old arena, which goes first to make room.
-                self.entries.values_mut().for_each(|entry| entry.instance = None);
-                Arena::new(self.gpu.backend_stream(), bytes)?
-            }
-        };
-        let arena = self.arena.insert(arena);
-        let entry = self.entries.get_mut(&key).expect("it was added above");
-        entry.last_used = self.clock;
-        let instance = match entry.instance.take() {
-            Some(instance) => instance,
-            None => entry.executable.instantiate(&self.gpu, arena, &self.state)?,
-        };
-        Ok((&entry.executable, entry.instance.insert(instance)))
+    ) -> Result<(Arc<Executable>, usize)> {
+        self.home.lock().queue.require_immediate("compiling")?;
+        self.declare_state(blueprint)?;
+        // What runs only once is not worth tuning.
+        let untuned = self.home.with_options(self.home.options().clone().tune(Duration::ZERO));
+        let load = |net: &_, wanted: &_| lock(&self.constants).load(&untuned, net, wanted);
+        let executable = Executable::new(gpu, &blueprint.net, &self.options, load, progress)?;
+        let bytes = executable.bytes();
+        Ok((Arc::new(executable), bytes))
     }
+}
+
+/// A panic in the user's function comes before anything is changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn shape_key(shapes: &Shapes) -> ShapeKey {
+    shapes.iter().map(|&(name, dims)| (name.into(), dims.into())).collect()
 }
 
 /// Checks that `shapes` are those of `inputs`.

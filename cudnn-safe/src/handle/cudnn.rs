@@ -8,7 +8,7 @@ use std::{
 use cuda_locate::Version;
 use cudarc::driver::CudaStream;
 
-use super::Options;
+use super::{Options, per_handle::Attachments};
 use crate::{
     backend::{ExitGuard, GuardedDrop, Queue, Stream, close_before_destructors},
     error::Result,
@@ -31,6 +31,7 @@ pub struct Cudnn {
 }
 
 struct Shared {
+    attachments: Arc<Attachments>,
     stream: Arc<Stream>,
     /// Its lock is held for one launch, and never while a program is planned.
     queue: GuardedDrop<Mutex<Queue>>,
@@ -111,7 +112,7 @@ impl Cudnn {
         close_before_destructors();
         let planner = Planner::of(&stream)?;
         Ok(Self {
-            shared: Arc::new(Shared { stream, queue }),
+            shared: Arc::new(Shared { attachments: Arc::default(), stream, queue }),
             planner,
             options: Options::default(),
         })
@@ -119,6 +120,10 @@ impl Cudnn {
 
     pub(crate) fn backend_stream(&self) -> &Arc<Stream> {
         &self.shared.stream
+    }
+
+    pub(crate) fn attachments(&self) -> &Arc<Attachments> {
+        &self.shared.attachments
     }
 
     pub(crate) fn lock(&self) -> Locked<'_> {

@@ -57,6 +57,17 @@ impl Cudnn {
     pub(crate) fn copy_any(&self, from: &Memory, to: &Memory) -> Result<()> {
         self.run(Convert::new(to.operand().data_type, to.desc().layout()), &[(X, from), (Y, to)])
     }
+
+    /// Plans [`copy_any`](Self::copy_any) now, and gives a function that queues it.
+    pub(crate) fn prepare_copy<'a>(
+        &self,
+        from: &'a Memory,
+        to: &'a Memory,
+    ) -> Result<impl FnOnce() -> Result<()> + use<'a>> {
+        let convert = Convert::new(to.operand().data_type, to.desc().layout());
+        let prepared = self.prepare(convert, [(X, from.operand()), (Y, to.operand())].into())?;
+        Ok(move || prepared.run(&[(X, from), (Y, to)]))
+    }
 }
 
 impl<T: Storable> TensorRef<T> {

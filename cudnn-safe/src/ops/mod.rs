@@ -37,6 +37,7 @@ pub(crate) mod reshape;
 pub(crate) mod resize;
 pub(crate) mod rnn;
 pub(crate) mod scale;
+mod share;
 pub(crate) mod slice;
 pub(crate) mod softmax;
 #[cfg(test)]

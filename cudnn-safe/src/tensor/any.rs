@@ -56,9 +56,10 @@ impl AnyTensor {
     /// The tensor, which can then be written again.
     ///
     /// # Errors
-    /// It is handed back if its elements are not of type `T`, or if a clone of it is alive.
+    /// It is handed back if its elements are not of type `T`, if a clone of it is alive, or if it
+    /// was a [`SharedTensor`](crate::SharedTensor).
     pub fn downcast<T: Storable>(self) -> Result<Tensor<T>, Self> {
-        if self.data_type() != T::TYPE {
+        if self.data_type() != T::TYPE || self.0.is_frozen() {
             return Err(self);
         }
         Arc::try_unwrap(self.0).map(Tensor::new).map_err(Self)

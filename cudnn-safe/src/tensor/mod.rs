@@ -2,12 +2,14 @@
 
 mod any;
 mod device_ptr;
+mod shared;
 mod typed;
 mod views;
 
 pub(crate) use self::device_ptr::foreign_uses;
 pub use self::{
     any::AnyTensor,
+    shared::SharedTensor,
     typed::{Tensor, TensorView, TensorViewMut},
 };
 pub use crate::backend::TensorRef;

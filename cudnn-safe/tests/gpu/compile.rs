@@ -266,7 +266,6 @@ fn wrong_inputs_are_named_and_leave_the_model_working() {
         assert_refused(model.run::<f16>(&gpu, &zeros(&[2, 2])), InvalidArgument, "is f32, not f16");
         let other = open();
         let foreign = other.zeros::<f32>([2, 2], ChannelsFirst).unwrap();
-        assert_refused(model.run::<f32>(&other, &foreign), InvalidArgument, "another handle");
         assert_refused(model.run::<f32>(&gpu, &foreign), InvalidArgument, "another stream");
         assert_eq!(values::<f32>(&gpu, &named(&["x"]).unwrap()["output"]), [0.0; 4]);
     }

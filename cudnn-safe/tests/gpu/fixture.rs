@@ -6,6 +6,7 @@ use std::{
     ffi::c_void,
     fmt::Debug,
     ops::Deref,
+    panic::{self, AssertUnwindSafe},
     sync::{LazyLock, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard, mpsc},
     time::Duration,
 };
@@ -60,6 +61,10 @@ pub(crate) fn open() -> Cudnn {
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+type Hook = Box<dyn Fn(&str) + Send + Sync>;
+
+static HOOK: RwLock<Option<Hook>> = RwLock::new(None);
+
 /// Keeps the warnings, and prints what `RUST_LOG` asks for.
 struct Logger(env_logger::Logger);
 
@@ -72,6 +77,7 @@ impl log::Log for Logger {
         if record.level() == log::Level::Warn {
             WARNINGS.lock().unwrap().push(record.args().to_string());
         }
+        HOOK.read().unwrap().iter().for_each(|hook| hook(&record.args().to_string()));
         self.0.log(record);
     }
 
@@ -83,6 +89,18 @@ pub(crate) fn warnings(work: impl FnOnce()) -> Vec<String> {
     WARNINGS.lock().unwrap().clear();
     work();
     std::mem::take(&mut WARNINGS.lock().unwrap())
+}
+
+/// Gives `hook` each message that `work` logs down to the level `debug`, in the thread that logs it.
+/// The caller has the GPU [to itself](exclusive).
+pub(crate) fn observe(hook: impl Fn(&str) + Send + Sync + 'static, work: impl FnOnce()) {
+    let level = log::max_level();
+    log::set_max_level(level.max(log::LevelFilter::Debug));
+    *HOOK.write().unwrap() = Some(Box::new(hook));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    *HOOK.write().unwrap() = None;
+    log::set_max_level(level);
+    outcome.unwrap_or_else(|failure| panic::resume_unwind(failure));
 }
 
 /// Values in (−1, 1) that `T` holds exactly.

@@ -18,6 +18,7 @@ mod planning;
 mod reduce;
 mod resample;
 mod rnn;
+mod serving;
 mod shape;
 mod streams;
 mod tensors;

@@ -35,10 +35,10 @@ fn build(
         let module = stream.cuda().context().load_module(Ptx::from_binary(image))?;
         Ok((Arc::new(module.load_function(&call.symbol())?), bytes))
     };
+    log::debug!("loading the kernel {call}");
     let nvrtc = Nvrtc::get(stream.library)?;
     let key = format!("kernel for {}, {nvrtc}\n{source}", stream.identity());
     if let Some(Ok(loaded)) = disk.read(&key).map(load) {
-        log::debug!("{call} is in the plan cache");
         return Ok(loaded);
     }
     log::debug!("compiling {call}");

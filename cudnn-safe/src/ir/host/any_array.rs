@@ -193,6 +193,13 @@ impl AnyArray {
 /// It is equal for arrays that share their elements, and does not keep those alive.
 pub(crate) struct ArrayIdentity(Weak<dyn Values>);
 
+impl ArrayIdentity {
+    /// Whether some array still has these elements.
+    pub(crate) fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
 impl PartialEq for ArrayIdentity {
     fn eq(&self, other: &Self) -> bool {
         self.0.ptr_eq(&other.0)

@@ -134,8 +134,10 @@ impl<'a> SmallPool<'a> {
         self.geometry.axes.iter().map(|axis| axis.window).product()
     }
 
+    /// A global window is not, since each new size of image would then compile a kernel.
     fn is_specialised(&self, x: Region) -> bool {
-        x.desc.len() >= SPECIALISED_FROM && self.reach <= UNROLLED_UP_TO
+        let is_global = self.geometry.axes.iter().all(|axis| axis.output == 1);
+        !is_global && x.desc.len() >= SPECIALISED_FROM && self.reach <= UNROLLED_UP_TO
     }
 
     /// Whether a block takes two rows of the output at once, so that it fetches the inputs that
