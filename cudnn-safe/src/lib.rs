@@ -32,7 +32,7 @@
 //! | compile a whole network into one graph | [`Cudnn::compile`], [`Net::compile`], [`Model`] |
 //! | serve from many threads | a [`Cudnn`] for each, and one [`Model`] or [`SharedTensor`] for all |
 //! | cut the cost of a call | [`Conv::plan`], [`Cudnn::record`] |
-//! | work with cudarc and your own kernels | [`Cudnn::view`], [`Cudnn::kernel`] |
+//! | work with cudarc and your own kernels | [`Cudnn::view`], [`Tensor::from_cuda_slice`], [`Cudnn::kernel`] |
 //! | describe a whole network with no GPU, and differentiate it | [`Net`], [`net`] |
 //! | check a result on the CPU | [`reference`](mod@reference) |
 //!
@@ -118,5 +118,8 @@ pub use self::{
         triangle::Triangle,
     },
     shape::{DataType, Dim, Element, Index, Layout, Spatial, Storable, TensorDesc},
-    tensor::{AnyTensor, SharedTensor, Tensor, TensorRef, TensorView, TensorViewMut},
+    tensor::{
+        AnyTensor, AnyTensorView, AnyTensorViewMut, SharedTensor, Tensor, TensorRef, TensorView,
+        TensorViewMut,
+    },
 };

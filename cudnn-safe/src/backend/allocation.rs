@@ -1,6 +1,9 @@
 //! A block of GPU memory that frees itself in stream order.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering},
+};
 
 use cudarc::driver::{CudaStream, result, sys};
 
@@ -40,6 +43,27 @@ impl Allocation {
             unsafe { result::memset_d8_async(start, POISON, total, cuda.cu_stream()) }?;
         }
         Ok(allocation)
+    }
+
+    /// # Safety
+    /// These `bytes` are an allocation of cudarc's in the stream's context, which nothing else will
+    /// free, and all its uses have joined the stream.
+    pub(super) unsafe fn adopt(
+        stream: &Arc<Stream>,
+        address: sys::CUdeviceptr,
+        bytes: usize,
+    ) -> Arc<Self> {
+        stream.in_use.fetch_add(bytes, Ordering::Relaxed);
+        Arc::new(Self { address, bytes, band: 0, stream: Arc::clone(stream) })
+    }
+
+    /// Leaves the memory for the caller to free, if the driver knows it by `address`.
+    pub(super) fn disown(&mut self, address: sys::CUdeviceptr) -> bool {
+        let is_whole = self.bytes > 0 && self.band == 0 && self.address == address;
+        if is_whole {
+            self.stream.in_use.fetch_sub(mem::take(&mut self.bytes), Ordering::Relaxed);
+        }
+        is_whole
     }
 
     pub(super) fn zeroed(stream: &Arc<Stream>, bytes: usize) -> Result<Arc<Self>> {

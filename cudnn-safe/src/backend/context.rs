@@ -3,10 +3,7 @@
 use cudarc::driver::{CudaContext, CudaStream, result, sys};
 
 use super::ExitGuard;
-use crate::error::{Error, ErrorKind, Result, ensure};
-
-/// `CU_STREAM_PER_THREAD`.
-const PER_THREAD_STREAM: usize = 2;
+use crate::error::{Error, ErrorKind, Result};
 
 /// Makes the stream's context current, and checks that work queued now will run once, and soon.
 pub(super) fn make_ready(stream: &CudaStream) -> Result<()> {
@@ -22,15 +19,6 @@ pub(super) fn make_ready(stream: &CudaStream) -> Result<()> {
         "the stream is being captured into a CUDA graph, which would not keep its tensors alive\n  \
          fix: use `Cudnn::record`",
     ))
-}
-
-pub(super) fn refuse_per_thread(stream: &CudaStream) -> Result<()> {
-    ensure!(
-        stream.cu_stream().addr() != PER_THREAD_STREAM,
-        "the per-thread stream is another stream in each thread, so it cannot order work\n  \
-         fix: use `CudaContext::new_stream` or `default_stream`"
-    );
-    Ok(())
 }
 
 /// Runs a destructor's `work` with `context` current, and in silence.

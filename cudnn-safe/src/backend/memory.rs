@@ -190,9 +190,14 @@ impl Memory {
     ///
     /// This follows every launch, and not the end of the borrow, because a view can be leaked.
     pub(super) fn fence(&self) -> Result<()> {
-        if let Owner::Borrowed { home: Some(home) } = &self.owner {
+        if let Some(home) = self.home() {
             home.join(&self.stream).or_else(|_| self.stream.synchronize())?;
         }
         Ok(())
+    }
+
+    /// The other stream that will free it, if it is borrowed from one.
+    pub(super) fn home(&self) -> Option<&Arc<CudaStream>> {
+        if let Owner::Borrowed { home } = &self.owner { home.as_ref() } else { None }
     }
 }

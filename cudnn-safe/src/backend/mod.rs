@@ -17,10 +17,12 @@ mod foreign_buffer;
 mod foreign_work;
 mod frozen;
 mod guard_bands;
+mod handover;
 mod kernel;
 mod lease;
 mod memory;
 mod memory_pool;
+mod per_thread;
 mod platform;
 mod program;
 mod queue;
@@ -49,6 +51,7 @@ pub(crate) use self::{
     disk_cache::{CacheFolder, DiskCache},
     exit::{ExitGuard, GuardedDrop, close_before_destructors},
     foreign_buffer::{borrow, borrow_mut},
+    handover::{give_slice, take_slice},
     kernel::{TracedKernel, UserKernel},
     memory::Memory,
     platform::Platform,

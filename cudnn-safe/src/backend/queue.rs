@@ -296,5 +296,8 @@ fn recording(recordings: &mut HashMap<ThreadId, Recording>) -> Option<&mut Recor
 
 /// Fences each tensor, which a launch that failed half way needs too.
 fn fence<'a>(tensors: impl Iterator<Item = &'a Memory>, launched: Result<()>) -> Result<()> {
-    tensors.map(Memory::fence).fold(launched, Result::and)
+    let mut fenced = None;
+    let is_new =
+        |memory: &&'a Memory| memory.home().is_some_and(|to| fenced.replace(to) != Some(to));
+    tensors.filter(is_new).map(Memory::fence).fold(launched, Result::and)
 }

@@ -13,9 +13,10 @@ use cudnn_sys::Library;
 
 use super::{
     GuardedDrop, Platform,
-    context::{clean_up, make_ready, refuse_per_thread},
+    context::{clean_up, make_ready},
     device::Device,
     guard_bands::GuardBands,
+    per_thread::{drain_at_thread_exit, is_per_thread},
     platform::cublas_version,
     setup::Setup,
 };
@@ -56,9 +57,15 @@ impl Stream {
     }
 
     pub(crate) fn adopt(stream: Arc<CudaStream>) -> Result<Arc<Self>> {
-        refuse_per_thread(&stream)?;
-        let setup = Setup::check(stream.context().ordinal())?;
-        Self::new(stream, setup)
+        let context = stream.context();
+        match (is_per_thread(&stream), context.is_primary()) {
+            // A stream from the application's `CudaContext` would have it track all its buffers.
+            (true, true) => Self::open(context.ordinal()),
+            (true, false) => Self::adopt(context.new_stream()?),
+            (false, _) => {
+                Setup::check(context.ordinal()).and_then(|setup| Self::new(stream, setup))
+            }
+        }
     }
 
     fn new(stream: Arc<CudaStream>, setup: Setup) -> Result<Arc<Self>> {
@@ -130,12 +137,12 @@ impl Stream {
             "the buffer is of another CUDA context\n  fix: make the handle with `Cudnn::with_stream` \
              on a stream of the buffer's context"
         );
-        refuse_per_thread(home)?;
         self.make_ready()?;
         if home == self.cuda() {
             return Ok(None);
         }
         make_ready(home)?;
+        drain_at_thread_exit(home);
         self.cuda.join(home)?;
         Ok(Some(Arc::clone(home)))
     }

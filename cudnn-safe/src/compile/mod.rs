@@ -29,6 +29,7 @@ mod runner;
 mod schedule;
 mod specializer;
 mod trace;
+mod views;
 
 #[cfg(feature = "testing")]
 pub(crate) use self::run::Eager;

@@ -55,7 +55,9 @@ impl Cudnn {
 
     /// As [`new`](Self::new), on a stream that the application already has.
     ///
-    /// The per-thread stream is refused, because it is a different stream in each thread.
+    /// The per-thread stream is a different stream in each thread, so for that one the handle opens
+    /// a [stream](Self::stream) of its own. Its work on a [view](Self::view) of a buffer is still in
+    /// order with the per-thread stream of the thread that calls.
     pub fn with_stream(stream: Arc<CudaStream>) -> Result<Self> {
         Self::on(|| Stream::adopt(stream))
     }

@@ -34,7 +34,7 @@ impl Cudnn {
     /// ```
     ///
     /// # Errors
-    /// If the buffer is too short, or is of another context or of the per-thread stream.
+    /// If the buffer is too short, or is of another context.
     pub fn view<'a, T: Storable>(
         &'a self,
         desc: TensorDesc,

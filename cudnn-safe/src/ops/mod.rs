@@ -11,6 +11,7 @@ pub(crate) mod concat;
 pub(crate) mod conv;
 pub(crate) mod convert;
 pub(crate) mod ctc;
+mod cuda_slice;
 pub(crate) mod cumsum;
 pub(crate) mod dropout;
 pub(crate) mod elementwise;

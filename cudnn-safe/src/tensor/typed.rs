@@ -74,7 +74,7 @@ impl<T: Storable> Tensor<T> {
         TensorView::new(self.memory, None)
     }
 
-    pub(super) fn into_memory(self) -> Memory {
+    pub(crate) fn into_memory(self) -> Memory {
         self.memory
     }
 }
@@ -135,6 +135,10 @@ impl<'a, T> TensorView<'a, T> {
         Self { memory, tracking, element: PhantomData }
     }
 
+    pub(super) fn erase(self) -> TensorView<'a, ()> {
+        TensorView { memory: self.memory, tracking: self.tracking, element: PhantomData }
+    }
+
     /// What a view of its description leaves of it.
     pub(crate) fn part(&self, part: Part) -> Self {
         Self {
@@ -149,6 +153,10 @@ impl<'a, T> TensorViewMut<'a, T> {
     /// As [`TensorView::new`].
     pub(crate) fn new(memory: Memory, tracking: Option<SyncOnDrop<'a>>) -> Self {
         Self { memory, _tracking: tracking.map(GuardedDrop::new), element: PhantomData }
+    }
+
+    pub(super) fn erase(self) -> TensorViewMut<'a, ()> {
+        TensorViewMut { memory: self.memory, _tracking: self._tracking, element: PhantomData }
     }
 }
 

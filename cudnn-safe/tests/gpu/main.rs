@@ -8,6 +8,7 @@ mod elementwise;
 mod extremes;
 mod fixture;
 mod graphs;
+mod handover;
 mod indexing;
 mod loss;
 mod matmul;

@@ -1,7 +1,5 @@
 //! Each way to hand an operation the wrong memory ends in an error, or in the right result.
 
-use std::mem::ManuallyDrop;
-
 use cudnn_safe::{
     Activation, BatchNorm, BatchNormWeights, Conv, Cudnn,
     ErrorKind::{InvalidArgument, NoGpu, Recording},
@@ -160,18 +158,6 @@ fn memory_of_another_context_is_refused() {
     // The handle makes its own context current again.
     assert_eq!(gpu.download(&gpu.zeros::<f32>([2], ChannelsFirst).unwrap()).unwrap(), [0.0; 2]);
     buffer.context().bind_to_thread().unwrap();
-}
-
-#[test]
-fn the_per_thread_stream_is_refused() {
-    let gpu = shared();
-    let stream = gpu.stream().context().per_thread_stream();
-    assert_refused(Cudnn::with_stream(stream.clone()), InvalidArgument, "per-thread");
-    // Nothing is queued on the stream: the driver can hang when a thread that has used it ends.
-    // SAFETY: an empty buffer has no memory to be wrong about, and this one is never freed.
-    let buffer = ManuallyDrop::new(unsafe { stream.upgrade_device_ptr::<f32>(0, 0) });
-    let desc = TensorDesc::new([0], ChannelsFirst).unwrap();
-    assert_refused(gpu.view(desc, &*buffer), InvalidArgument, "per-thread");
 }
 
 #[test]

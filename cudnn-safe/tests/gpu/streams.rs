@@ -73,6 +73,32 @@ fn a_buffer_of_another_stream_is_ordered_both_ways_even_if_its_view_is_leaked() 
 }
 
 #[test]
+fn buffers_of_the_per_thread_stream_are_ordered_in_threads_that_end_with_frees_queued() {
+    let _alone = exclusive();
+    let stream = CudaContext::new(0).unwrap().per_thread_stream();
+    let gpu = Cudnn::with_stream(stream.clone()).unwrap();
+    assert!(!stream.context().is_in_multi_stream_mode());
+    let desc = TensorDesc::new([1000], ChannelsFirst).unwrap();
+    let work = |value: f32| {
+        let mut buffer = stream.clone_htod(&[value; 1000]).unwrap();
+        let mut double = || {
+            occupy(&gpu);
+            gpu.scale_in_place(&mut gpu.view_mut(desc, &mut buffer).unwrap(), 2.0).unwrap();
+            buffer.clone()
+        };
+        assert_eq!(stream.clone_dtoh(&double()).unwrap(), [2.0 * value; 1000]);
+        double();
+    };
+    for round in 0..3 {
+        thread::scope(|scope| {
+            let threads = [1, 2, 3].map(|index| scope.spawn(move || work((round + index) as f32)));
+            // Only a join waits for the end of the thread itself.
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
+        });
+    }
+}
+
+#[test]
 fn cudarc_reads_a_tensor_on_another_stream_in_order() {
     let (gpu, other) = (shared(), open());
     let mut x = gpu.zeros::<f32>([1000], ChannelsFirst).unwrap();
