@@ -1,6 +1,7 @@
 //! What a model has for all handles: an executable for each set of shapes, and what those share.
 
 use std::{
+    panic::{RefUnwindSafe, UnwindSafe},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
@@ -30,6 +31,10 @@ pub(super) type ShapeKey = Vec<(String, Vec<usize>)>;
 /// Gives the net for a set of shapes.
 pub(super) type Source<'a> = Box<dyn FnMut(&Shapes) -> Result<Blueprint> + Send + 'a>;
 
+/// A [`Source`] that threads take turns at. Its lock is within it, so that `'a` stays covariant.
+type SharedSource<'a> =
+    Box<dyn Fn(&Shapes) -> Result<Blueprint> + RefUnwindSafe + UnwindSafe + Send + Sync + 'a>;
+
 pub(super) struct Blueprint {
     /// Its shapes are known.
     pub(super) net: Net,
@@ -42,7 +47,7 @@ pub(super) struct Specializer<'a> {
     /// The handle that compiled the model. The constants and the state are of its stream.
     pub(super) home: Cudnn,
     options: CompileOptions,
-    source: Mutex<Source<'a>>,
+    source: SharedSource<'a>,
     executables: Cache<ShapeKey, Arc<Executable>>,
     constants: Mutex<Constants>,
     state: Mutex<Named<Memory>>,
@@ -50,10 +55,11 @@ pub(super) struct Specializer<'a> {
 
 impl<'a> Specializer<'a> {
     pub(super) fn new(home: &Cudnn, options: &CompileOptions, source: Source<'a>) -> Self {
+        let source = Mutex::new(source);
         Self {
             home: home.clone(),
             options: options.clone(),
-            source: Mutex::new(source),
+            source: Box::new(move |shapes| lock(&source)(shapes)),
             executables: Cache::new(LIMIT),
             constants: Mutex::default(),
             state: Mutex::default(),
@@ -69,7 +75,7 @@ impl<'a> Specializer<'a> {
     ) -> Result<Arc<Executable>> {
         self.executables.get_or_build(&shape_key(shapes), || {
             let started = Instant::now();
-            let blueprint = lock(&self.source)(shapes)?;
+            let blueprint = (self.source)(shapes)?;
             log::debug!("the net for {shapes:?} took {:.1?}", started.elapsed());
             require_shapes(&input_types(&blueprint.net)?, shapes)?;
             self.compile(gpu, &blueprint, progress)

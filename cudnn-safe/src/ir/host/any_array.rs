@@ -5,7 +5,7 @@ use std::{
     fmt,
     hash::{Hash, Hasher},
     panic::RefUnwindSafe,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use super::{Array, try_filled};
@@ -33,26 +33,36 @@ pub struct AnyArray {
     values: Arc<dyn Values>,
 }
 
-/// A `Vec` of some [`Storable`] type.
+struct Elements<T> {
+    values: Vec<T>,
+    /// It is kept, since the passes ask it of every weight for each new set of shapes.
+    magnitude: OnceLock<f64>,
+}
+
+fn share<T: Storable>(values: Vec<T>) -> Arc<dyn Values> {
+    Arc::new(Elements { values, magnitude: OnceLock::new() })
+}
+
+/// The [`Elements`] of some [`Storable`] type.
 trait Values: Any + Send + Sync + RefUnwindSafe {
     fn data_type(&self) -> DataType;
     fn number(&self, index: usize) -> Number;
     fn magnitude(&self) -> f64;
 }
 
-impl<T: Storable> Values for Vec<T> {
+impl<T: Storable> Values for Elements<T> {
     fn data_type(&self) -> DataType {
         T::TYPE
     }
 
     fn number(&self, index: usize) -> Number {
-        self[index].to_exact()
+        self.values[index].to_exact()
     }
 
     fn magnitude(&self) -> f64 {
         // Magnitudes are ordered as their bits are, with NaN last.
-        let bits = self.iter().map(|&value| convert::<T, f64>(value).abs().to_bits());
-        f64::from_bits(bits.max().unwrap_or(0))
+        let bits = self.values.iter().map(|&value| convert::<T, f64>(value).abs().to_bits());
+        *self.magnitude.get_or_init(|| f64::from_bits(bits.max().unwrap_or(0)))
     }
 }
 
@@ -69,7 +79,7 @@ impl AnyArray {
         let given = TensorDesc::new(dims, layout)?;
         given.require_len(values.len())?;
         let values: Vec<T> = given.offsets().map(|offset| values[offset]).collect();
-        Ok(Self { desc: given.packed(Layout::ChannelsFirst), values: Arc::new(values) })
+        Ok(Self { desc: given.packed(Layout::ChannelsFirst), values: share(values) })
     }
 
     /// Takes `values`, which are listed channels first, with no copy.
@@ -79,7 +89,7 @@ impl AnyArray {
     pub fn from_vec<T: Storable>(dims: impl AsRef<[usize]>, values: Vec<T>) -> Result<Self> {
         let desc = TensorDesc::new(dims, Layout::ChannelsFirst)?;
         desc.require_len(values.len())?;
-        Ok(Self { desc, values: Arc::new(values) })
+        Ok(Self { desc, values: share(values) })
     }
 
     /// The dimensions: batch, channels, then the spatial ones.
@@ -97,8 +107,9 @@ impl AnyArray {
     /// # Errors
     /// If they are not of type `T`.
     pub fn values<T: Storable>(&self) -> Result<&[T]> {
-        let values = (&*self.values as &dyn Any).downcast_ref::<Vec<T>>();
-        values.map(Vec::as_slice).ok_or_else(|| invalid!("{self:?} does not hold {}", T::TYPE))
+        let values = (&*self.values as &dyn Any).downcast_ref::<Elements<T>>();
+        let values = values.map(|elements| elements.values.as_slice());
+        values.ok_or_else(|| invalid!("{self:?} does not hold {}", T::TYPE))
     }
 
     /// The elements [converted](Self::convert) to `T`, in the order of `layout`.
@@ -137,7 +148,7 @@ impl AnyArray {
                 .iter_mut()
                 .enumerate()
                 .for_each(|(at, value)| *value = T::from_exact(number(at)));
-            Ok(Arc::new(values))
+            Ok(share(values))
         }
         let desc = like.packed(Layout::ChannelsFirst);
         Ok(Self { desc, values: with_storable!(data_type, collect(desc, &mut number))? })
@@ -224,7 +235,7 @@ impl Ports<&AnyArray> {
 /// An array of `f64`.
 impl From<Array> for AnyArray {
     fn from(Array { desc, values }: Array) -> Self {
-        Self { desc, values: Arc::new(values) }
+        Self { desc, values: share(values) }
     }
 }
 
