@@ -1,6 +1,6 @@
 //! What every use of a CUDA context or stream must check first.
 
-use cudarc::driver::{CudaContext, CudaStream, result, sys};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
 
 use super::ExitGuard;
 use crate::error::{Error, ErrorKind, Result};
@@ -19,6 +19,16 @@ pub(super) fn make_ready(stream: &CudaStream) -> Result<()> {
         "the stream is being captured into a CUDA graph, which would not keep its tensors alive\n  \
          fix: use `Cudnn::record`",
     ))
+}
+
+/// A library that cannot make a stream or load its code may report a fault of its own. If the GPU
+/// of the current context is all but full, this names the likelier cause.
+pub(super) fn blame_shortage(error: Error) -> Error {
+    let is_full = || result::mem_get_info().is_ok_and(|(free, _)| free < 64 << 20);
+    match error.kind() == ErrorKind::Device && is_full() {
+        true => Error::from(DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY)).during(error),
+        false => error,
+    }
 }
 
 /// Runs a destructor's `work` with `context` current, and in silence.

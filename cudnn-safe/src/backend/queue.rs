@@ -15,6 +15,7 @@ use super::{
     allocation::Allocation,
     bindings::Bindings,
     capture::{CaptureStream, Executable},
+    context::blame_shortage,
     cublas::GemmPlan,
     cudnn::{CudnnHandle, ExecutionPlan, LegacyPlan, OperationGraph},
     foreign_work,
@@ -283,10 +284,11 @@ impl Queue {
         let streams: Vec<_> =
             self.capture_streams[..lanes].iter().map(CaptureStream::stream).collect();
         // cuDNN may make streams of its own when it is given one, which is best done outside.
-        streams.iter().rev().try_for_each(|stream| self.cudnn.set_stream(stream.cu_stream()))?;
-        let executable = self.capture_streams[0].capture(|| work(&self.cudnn, &streams));
+        let set = |stream: &&CudaStream| self.cudnn.set_stream(stream.cu_stream());
+        let capture = |()| self.capture_streams[0].capture(|| work(&self.cudnn, &streams));
+        let executable = streams.iter().rev().try_for_each(set).and_then(capture);
         self.cudnn.set_stream(ptr::null_mut())?;
-        executable
+        executable.map_err(blame_shortage)
     }
 }
 

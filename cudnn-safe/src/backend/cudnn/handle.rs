@@ -7,7 +7,10 @@ use cudnn_sys::{Library, cudnnHandle_t};
 
 use super::{idle_handles::RawHandle, status::check};
 use crate::{
-    backend::{Stream, context::clean_up},
+    backend::{
+        Stream,
+        context::{blame_shortage, clean_up},
+    },
     error::Result,
 };
 
@@ -28,7 +31,7 @@ impl CudnnHandle {
     pub(in crate::backend) fn new(stream: &Arc<Stream>) -> Result<Self> {
         stream.make_ready()?;
         Ok(Self {
-            raw: stream.device.cudnn_handles.take(stream.library)?,
+            raw: stream.device.cudnn_handles.take(stream.library).map_err(blame_shortage)?,
             current: Cell::new(ptr::null_mut()),
             has_launched: Cell::new(false),
             stream: Arc::clone(stream),
