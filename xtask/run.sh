@@ -5,7 +5,7 @@ shopt -s nullglob
 
 usage() {
   cat <<'END'
-usage: run.sh [test|examples|oracle|memcheck|fuzz|older|onnx|bench] [ARGUMENT...]
+usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench] [ARGUMENT...]
 
   test      the GPU tests; arguments go to each test binary
   examples  the examples; arguments go to conv, in place of the photograph
@@ -15,6 +15,8 @@ usage: run.sh [test|examples|oracle|memcheck|fuzz|older|onnx|bench] [ARGUMENT...
   fuzz      5,000 random cases against the CPU reference, then 200 more under
             compute-sanitizer; arguments, such as --seed N, --cases N or
             --sweep, go to the first run
+  soak      a million requests to one model, over changing shapes and threads,
+            with memory running out now and then; --requests N makes fewer
   older     the GPU tests and 500 cases on the paths for sm_52, 61, 75 and 86;
             arguments name other architectures
   onnx      cudnn-onnx against onnxruntime and ONNX's node tests; arguments name
@@ -124,6 +126,10 @@ run_fuzz() {
   memcheck fuzz "$BUNDLE/bin/fuzz" --seed 0 --cases 200 --largest 4 --no-guard-bands --time-limit 120
 }
 
+run_soak() {
+  step soak "$BUNDLE/bin/fuzz" soak "$@"
+}
+
 run_older() {
   local architectures=("$@")
   (($#)) || architectures=(52 61 75 86)
@@ -160,7 +166,7 @@ run_bench() {
 
 case ${1-} in
   "") modes=(test examples) ;;
-  test | examples | oracle | memcheck | fuzz | older | onnx | bench) modes=("$1") && shift ;;
+  test | examples | oracle | memcheck | fuzz | soak | older | onnx | bench) modes=("$1") && shift ;;
   -h | --help) usage && exit 0 ;;
   *) usage >&2 && exit 2 ;;
 esac

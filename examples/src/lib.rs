@@ -12,4 +12,5 @@ pub mod resnet;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/serving.md")]
 struct Manual;

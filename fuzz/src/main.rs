@@ -2,12 +2,15 @@
 
 use std::{env, process::ExitCode};
 
-use clap::Parser;
-use fuzz::{Campaign, Mode};
+use clap::{Parser, Subcommand};
+use fuzz::{Campaign, Mode, Soak};
 
 /// Compares cudnn-safe on the GPU with its CPU reference, on random cases.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     #[command(flatten)]
     campaign: Campaign,
     #[command(flatten)]
@@ -17,8 +20,17 @@ struct Arguments {
     worker: bool,
 }
 
+#[derive(Subcommand)]
+enum Command {
+    Soak(Soak),
+}
+
 fn main() -> anyhow::Result<ExitCode> {
-    let Arguments { campaign, mode, worker } = Arguments::parse();
+    let Arguments { command, campaign, mode, worker } = Arguments::parse();
+    if let Some(Command::Soak(soak)) = command {
+        env_logger::init();
+        return soak.run().map(|()| ExitCode::SUCCESS);
+    }
     if worker {
         return fuzz::serve(mode).map(|()| ExitCode::SUCCESS);
     }

@@ -21,6 +21,7 @@ const PARTS: &[(&str, &[&str])] = &[
     ("oracle", &["oracle"]),
     ("memcheck", &["gpu"]),
     ("fuzz", &["fuzz"]),
+    ("soak", &["fuzz"]),
     ("older", &["fuzz", "gpu"]),
     ("onnx", &["cudnn-onnx"]),
     ("bench", &["bench", "resnet50", "cudnn-onnx"]),
