@@ -18,7 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import chart
-from rows import EXTRAS, GROUPS, ROWS, find, summarize, table
+from rows import EXTRAS, GROUPS, ROWS, SERVING, find, summarize, table
 
 SCRIPTS = Path(__file__).resolve().parent
 PROGRAMS = Path(os.environ.get("BUNDLE", SCRIPTS.parent)) / "bin"
@@ -96,7 +96,8 @@ class Benchmark:
         jobs = [(row.job, row.torch_job) for row in self.rows]
         jobs += [pair for name, pair in EXTRAS.items() if name in self.names]
         ours, theirs = (list(dict.fromkeys(filter(None, side))) for side in zip(*jobs))
-        self.prepare(any(name.startswith(("resnet_", "resnet50_b320", "memory", "warm")) for name in self.names))
+        serves = any(row in SERVING for row in self.rows)
+        self.prepare(serves or any(name.startswith(("resnet_", "resnet50_b320", "memory", "warm")) for name in self.names))
         if lists := [row.name for row in self.rows if row.torch_job == "layer_lists"]:
             self.collect(Job("layers", python("layer_list.py", self.work, *lists)), uses_gpu=False)
         exports = self.start_exports()

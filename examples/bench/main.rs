@@ -13,6 +13,7 @@ mod operations;
 mod raw;
 mod sampled;
 mod seeded;
+mod serving;
 mod sweeps;
 mod timing;
 mod training;
@@ -51,6 +52,12 @@ enum Job {
     Layers,
     /// The whole of ResNet-50
     Resnet50 { batch: usize },
+    /// ResNet-50 at a hundred sizes, untuned: their first requests, and their second
+    Shapes,
+    /// ResNet-50 from eight threads
+    Threads,
+    /// ResNet-50, untuned, while another thread meets new sizes
+    Stalled,
     /// The convolutions at batch 32, summed
     Convs,
     /// The host's time for one prepared convolution
@@ -90,15 +97,16 @@ fn run(arguments: &Arguments) -> Result<()> {
         arguments.layers.as_deref().map_or_else(|| Ok(layers::resnet50()), layers::read)?;
     let (peers, tuning) = (!arguments.no_peers, Duration::from_millis(arguments.tune));
     let tuned = Options::new().tune(tuning);
+    let files = || arguments.files.as_deref().context("this job needs --files");
     match arguments.job {
         Job::Layers => {
             print!("{}", layers::to_csv(&layers));
             Ok(())
         }
-        Job::Resnet50 { batch } => {
-            let files = arguments.files.as_deref().context("this job needs --files")?;
-            networks::resnet50(&open(tuned)?, files, batch)
-        }
+        Job::Resnet50 { batch } => networks::resnet50(&open(tuned)?, files()?, batch),
+        Job::Shapes => serving::run(&open(Options::new())?, files()?, serving::shapes),
+        Job::Threads => serving::run(&open(tuned)?, files()?, serving::threads),
+        Job::Stalled => serving::run(&open(Options::new())?, files()?, serving::stalled),
         Job::Convs => convs::device_time(&open(tuned)?, &layers, peers),
         // Untuned and on cuDNN, a plan has the same engine as the bare call.
         Job::HostCall => {
@@ -114,10 +122,7 @@ fn run(arguments: &Arguments) -> Result<()> {
             training::run(&open(tuned)?, files, network)
         }
         Job::Operation { row } => operations::run(&open(tuned)?, row, peers),
-        Job::LayerList { ref name } => {
-            let files = arguments.files.as_deref().context("this job needs --files")?;
-            layer_list::run(&open(Options::new())?, files, name)
-        }
+        Job::LayerList { ref name } => layer_list::run(&open(Options::new())?, files()?, name),
     }
 }
 

@@ -18,6 +18,7 @@ from pathlib import Path
 import layer_peer
 import operations
 import resnets
+import serving
 import torch
 import torch._inductor.config
 import torch.nn.functional as F
@@ -219,6 +220,11 @@ def mnist_step(_):
     report("mnist_step", min(map(mnist_us, (torch.contiguous_format, CHANNELS_LAST))))
 
 
+def serve(arguments, name):
+    for figure in serving.JOBS[name](arguments.files):
+        report(*figure)
+
+
 def operation(_, name):
     # A backward pass runs on the stream of its forward pass, so that is the one to capture.
     stream = torch.cuda.Stream()
@@ -240,6 +246,7 @@ COMPILED = {f"resnet50_b{n}": functools.partial(compiled_resnet, batch=n) for n 
 EAGER = {job.__name__: job for job in (convs, maxpool_backward, mnist_step, eager_memory)}
 EAGER |= {name: functools.partial(operation, name=name) for name in operations.WORKLOADS}
 EAGER["layer_lists"] = layer_lists
+EAGER |= {name: functools.partial(serve, name=name) for name in serving.JOBS}
 
 
 def report_cudnn():

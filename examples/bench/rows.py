@@ -109,6 +109,13 @@ OPERATIONS = [
     operation("lstm", "PyTorch", 0.95),
 ]
 
+SERVING = [
+    Row("many_shapes", "shapes", "shapes", "many_shapes", "torch", "PyTorch eager", 3),
+    Row("first_shape", "shapes", "shapes", "first_shape", "torch", "PyTorch eager, without cudnn.benchmark", 1),
+    Row("threads", "threads", "threads", "threads", "torch", "PyTorch's CUDA graphs on 8 streams", 1.3),
+    Row("stalled", "stalled", None, "stalled", "alone", "the same thread's 99th percentile alone", 0.5),
+]
+
 LAYERS = [
     layer_list("depthwise", 1.6, "PyTorch's bare convolution"),
     layer_list("depthwise_data", 1.5),
@@ -135,6 +142,7 @@ ROWS = [
     Row("maxpool_backward", "maxpool-backward", "maxpool_backward", "maxpool_backward", "torch", "PyTorch", 4),
     Row("relu", "relu", None, "relu", "copy", "a device copy", 0.9),
     Row("warm_start", None, None, "warm_start", "torch", "PyTorch eager with cudnn.benchmark", 4),
+    *SERVING,
     *OPERATIONS,
     *LAYERS,
     *TRAINING,
@@ -146,6 +154,7 @@ GROUPS = {
     name: [row.name for row in rows]
     for name, rows in {
         **NETWORKS,
+        "serving": SERVING,
         "networks": [row for row in ROWS if row.network],
         "training": TRAINING,
         "operations": OPERATIONS,

@@ -119,7 +119,7 @@ fn sample(
     Ok(median(times.collect::<Result<_>>()?))
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
+pub(crate) fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }

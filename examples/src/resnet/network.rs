@@ -46,7 +46,7 @@ impl ResNet {
     }
 
     /// The logits of `images`, which are `[N, 3, height, width]`: one row for each.
-    fn forward(&self, gpu: &Cudnn, images: &TensorRef<f16>) -> Result<Tensor<f16>> {
+    pub fn forward(&self, gpu: &Cudnn, images: &TensorRef<f16>) -> Result<Tensor<f16>> {
         let relu = |x: Tensor<f16>| Relu.forward(gpu, &x);
         let mut x = relu(self.stem.forward(gpu, images)?)?;
         x = Pool::max(3).stride(2).padding(1).forward(gpu, &x)?;
