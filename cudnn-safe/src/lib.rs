@@ -27,6 +27,7 @@
 //! | reduce and select | [`Reduce`], [`ArgReduce`], [`CumSum`], [`TopK`], [`Nms`] |
 //! | reshape, slice and permute | the views of [`TensorRef`]; [`Pad`], [`Cudnn::concat`], [`Cudnn::tile`], [`Triangle`], [`PixelShuffle`] |
 //! | index and resample | [`Gather`], [`Scatter`], [`Embedding`], [`Resize`], [`GridSample`] |
+//! | turn the bytes of images into a network's input | [`Preprocess`] |
 //! | measure a loss | [`CrossEntropy`], [`ElementwiseLoss`], [`CtcLoss`] |
 //! | read and write safetensors | the module `weights`, with the feature `safetensors` |
 //! | compile a whole network into one graph | [`Cudnn::compile`], [`Net::compile`], [`Model`] |
@@ -110,6 +111,7 @@ pub use self::{
         pad::Pad,
         pixel_shuffle::PixelShuffle,
         pool::Pool,
+        preprocess::Preprocess,
         reduce::{ArgReduce, Reduce},
         resize::{Coordinates, NearestRounding, Resize},
         rnn::{BoundRnn, Rnn, RnnDirection, RnnGradients, RnnOutputs},

@@ -32,6 +32,7 @@ OPERATIONS = [
     "reduce",
     "indexing",
     "resample",
+    "preprocess",
     "loss",
     "layer_norm",
     "norm",

@@ -32,6 +32,7 @@ pub(crate) mod pad;
 pub(crate) mod permute;
 pub(crate) mod pixel_shuffle;
 pub(crate) mod pool;
+pub(crate) mod preprocess;
 mod rearrange;
 pub(crate) mod reduce;
 pub(crate) mod reshape;

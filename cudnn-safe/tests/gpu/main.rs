@@ -16,6 +16,7 @@ mod misuse;
 mod norm;
 mod operations;
 mod planning;
+mod preprocess;
 mod reduce;
 mod resample;
 mod rnn;

@@ -10,6 +10,7 @@ mod loss;
 mod matmul;
 mod norm;
 mod passes;
+mod preprocess;
 mod printing;
 mod reduce;
 mod resample;

@@ -15,6 +15,7 @@ mod matmul;
 mod network;
 mod norm;
 mod pool;
+mod preprocess;
 mod reduce;
 mod resample;
 mod rnn;
@@ -125,6 +126,7 @@ operations! {
     9 Resample(resample::Resample),
     6 Rnn(rnn::Rnn),
     10 Shape(shape::Shape),
+    3 Preprocess(preprocess::Preprocess),
     6 Network(network::Network),
 }
 

@@ -18,6 +18,7 @@ mod loss;
 mod matmul;
 mod network;
 mod pool;
+mod preprocess;
 mod reduce;
 mod resample;
 mod rnn;
@@ -118,6 +119,7 @@ nodes! {
     Loss(loss::Loss),
     Matmul(matmul::Matmul),
     Network(network::Network),
+    Preprocess(preprocess::Preprocess),
     Reduce(reduce::Reduce),
     Resample(resample::Resample),
     Rnn(rnn::Rnn),

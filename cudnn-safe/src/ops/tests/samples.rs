@@ -76,6 +76,7 @@ pub(super) fn of_each_folder() -> Vec<Problem> {
         nms::tests::samples,
         norm::tests::samples,
         pad::tests::samples,
+        preprocess::tests::samples,
         rearrange::tests::samples,
         reduce::tests::samples,
         resize::tests::samples,
