@@ -108,6 +108,7 @@ run_examples() {
   step saxpy "$BUNDLE/bin/saxpy"
   step conv "$BUNDLE/bin/conv" "${picture[@]}" --out "$RESULTS/feature-maps.png"
   step resnet50 "$PYTHON" "$BUNDLE/bench/check_resnet.py" "$BUNDLE/bin/resnet50" ${RESNET:+"$RESNET"}
+  step serve "$PYTHON" "$BUNDLE/bench/check_serve.py" "$BUNDLE/bin/serve"
   if [[ -n ${MNIST:-} ]]; then
     step mnist "$BUNDLE/bin/mnist" --data "$MNIST"
   fi

@@ -17,6 +17,7 @@ mod serving;
 mod sweeps;
 mod timing;
 mod training;
+mod transfers;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -74,6 +75,10 @@ enum Job {
     MnistStep,
     /// One training step of the network that training.py wrote
     Train { network: training::Network },
+    /// A frame of pinned bytes to a normalised tensor
+    Frame,
+    /// 256 MiB to pinned memory
+    Download,
     /// One layer of a transformer, a U-Net or a recurrent network
     Operation { row: operations::Row },
     /// The layers that layer_list.py wrote for a row or a model, untuned
@@ -121,6 +126,8 @@ fn run(arguments: &Arguments) -> Result<()> {
             let files = arguments.files.as_deref().context("this job needs --files")?;
             training::run(&open(tuned)?, files, network)
         }
+        Job::Frame => transfers::frame_1080p(&open(Options::new())?),
+        Job::Download => transfers::download(&open(Options::new())?),
         Job::Operation { row } => operations::run(&open(tuned)?, row, peers),
         Job::LayerList { ref name } => layer_list::run(&open(Options::new())?, files()?, name),
     }

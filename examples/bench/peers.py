@@ -22,6 +22,7 @@ import serving
 import torch
 import torch._inductor.config
 import torch.nn.functional as F
+import transfers
 from safetensors.torch import load_file
 from torch import nn
 
@@ -242,9 +243,14 @@ def layer_lists(arguments):
         layer_peer.run(arguments.files, seeded, time_us, report)
 
 
+def transfer(_, name):
+    report(name, transfers.JOBS[name]())
+
+
 COMPILED = {f"resnet50_b{n}": functools.partial(compiled_resnet, batch=n) for n in (1, 32)}
 EAGER = {job.__name__: job for job in (convs, maxpool_backward, mnist_step, eager_memory)}
 EAGER |= {name: functools.partial(operation, name=name) for name in operations.WORKLOADS}
+EAGER |= {name: functools.partial(transfer, name=name) for name in transfers.JOBS}
 EAGER["layer_lists"] = layer_lists
 EAGER |= {name: functools.partial(serve, name=name) for name in serving.JOBS}
 

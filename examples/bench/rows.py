@@ -129,6 +129,11 @@ LAYERS = [
 ]
 
 # fmt: off
+TRANSFERS = [
+    Row("frame_1080p", "frame", "frame_1080p", "frame_1080p", "torch", "PyTorch, pinned", 1.1),
+    Row("download", "download", "download", "download", "torch", "PyTorch, pinned", 0.9),
+]
+
 ROWS = [
     *(row for group in NETWORKS.values() for row in group),
     Row("resnet_example_b1", "resnet50 1", "resnet50_b1", "resnet50_b1", "torch", COMPILED, 1.25),
@@ -146,6 +151,7 @@ ROWS = [
     *OPERATIONS,
     *LAYERS,
     *TRAINING,
+    *TRANSFERS,
 ]
 # fmt: on
 
@@ -157,10 +163,11 @@ GROUPS = {
         "serving": SERVING,
         "networks": [row for row in ROWS if row.network],
         "training": TRAINING,
+        "transfers": TRANSFERS,
         "operations": OPERATIONS,
         "convolutions": LAYERS[:4],
         "memory_bound": LAYERS[4:],
-        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS + TRAINING],
+        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS + TRAINING + TRANSFERS],
     }.items()
 }
 

@@ -9,8 +9,14 @@ pub mod kernels;
 pub mod mnist;
 pub mod picture;
 pub mod resnet;
+#[cfg(feature = "serve")]
+pub mod serve;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 #[doc = include_str!("../../docs/serving.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/transfers.md")]
+struct Transfers;

@@ -4,20 +4,25 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use image::imageops::{self, FilterType};
-use image::{DynamicImage, GrayImage, ImageDecoder, ImageReader, Luma, Rgb, RgbImage};
+use image::{DynamicImage, GrayImage, ImageDecoder, ImageReader, ImageResult, Luma, Rgb, RgbImage};
 
 /// Reads a PNG or JPEG, whatever its name ends in, and turns it upright. What is transparent
 /// becomes white.
 pub fn read(path: &Path) -> Result<RgbImage> {
     let decode = || {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
         image::Limits::default().reserve(decoder.total_bytes())?;
-        let orientation = decoder.orientation()?;
-        let mut picture = DynamicImage::from_decoder(decoder)?;
-        picture.apply_orientation(orientation);
-        anyhow::Ok(flatten(picture))
+        anyhow::Ok(upright(decoder)?)
     };
     decode().with_context(|| format!("cannot read {} as a PNG or JPEG", path.display()))
+}
+
+/// As [`read`], from a decoder whose limits the caller has checked.
+pub fn upright(mut decoder: impl ImageDecoder) -> ImageResult<RgbImage> {
+    let orientation = decoder.orientation()?;
+    let mut picture = DynamicImage::from_decoder(decoder)?;
+    picture.apply_orientation(orientation);
+    Ok(flatten(picture))
 }
 
 fn flatten(picture: DynamicImage) -> RgbImage {

@@ -17,7 +17,7 @@ const FEATURES: &[&str] = &["cli", "gpu", "oracle", "peers", "safetensors"];
 /// What each part of `run.sh` needs: programs by name, and tests by the feature that they require.
 const PARTS: &[(&str, &[&str])] = &[
     ("test", &["cuda-locate", "gpu"]),
-    ("examples", &["saxpy", "conv", "mnist", "resnet50"]),
+    ("examples", &["saxpy", "conv", "mnist", "resnet50", "serve"]),
     ("oracle", &["oracle"]),
     ("memcheck", &["gpu"]),
     ("fuzz", &["fuzz"]),
