@@ -107,7 +107,10 @@ fn unsanitized_a_download_keeps_its_values_and_its_memory_whatever_follows_it() 
         let [kept, dropped, leaked] = [(); 3].map(|()| gpu.download_async(&x).unwrap());
         let was_done = kept.is_done();
         drop(dropped);
-        mem::forget(leaked);
+        // A large one would keep the GPU's pool and caches alive, for the tests that measure those.
+        if len == SMALL {
+            mem::forget(leaked);
+        }
         let bystander = gpu.pinned_zeros::<i32>(len).unwrap();
         gpu.fill(&mut x, 5.0).unwrap();
         drop(x);
@@ -120,8 +123,8 @@ fn unsanitized_a_download_keeps_its_values_and_its_memory_whatever_follows_it() 
 }
 
 #[test]
-fn a_loop_that_never_waits_gets_every_answer() {
-    let gpu = shared();
+fn a_loop_that_never_waits_gets_every_answer_even_after_its_handle_is_gone() {
+    let (_lease, gpu) = (shared(), open());
     let round = |round| {
         let (x, _) = start_upload(&gpu, &counting(LARGE, round));
         gpu.download_async(&x).unwrap()
