@@ -5,6 +5,7 @@
 
 mod allocation;
 mod bindings;
+mod building;
 mod cache;
 mod capture;
 mod context;

@@ -1,26 +1,23 @@
-//! Builds programs and sends them to the stream, or into the calling thread's recording.
+//! Sends programs to the stream, or into the calling thread's recording.
 
 use std::{
     collections::HashMap,
     ptr,
     sync::Arc,
     thread::{self, ThreadId},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use cudarc::driver::{CudaStream, LaunchConfig};
 
 use super::{
-    DiskCache, Engine, GuardedDrop, Memory, Program, Replay, Stream, TracedKernel, UserKernel,
+    GuardedDrop, Memory, Program, Replay, Stream, TracedKernel, UserKernel,
     allocation::Allocation,
     bindings::Bindings,
     capture::{CaptureStream, Executable},
     context::blame_shortage,
-    cublas::GemmPlan,
-    cudnn::{CudnnHandle, ExecutionPlan, LegacyPlan, OperationGraph},
+    cudnn::CudnnHandle,
     foreign_work,
-    kernel::Kernel,
-    program::Stage,
     recording::{Command, Recording},
     tracing::{self, Event},
     transfer::{CopyStreams, release_pinned_memory},
@@ -28,7 +25,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result, ensure},
-    ir::{KernelCall, Operand, Port, Ports, Recipe, Scalars, Step, cudnn::CudnnGraph},
+    ir::{Port, Scalars},
     shape::TensorType,
 };
 
@@ -37,10 +34,10 @@ use crate::{
 pub(crate) struct Queue {
     recordings: HashMap<ThreadId, Recording>,
     workspace: Arc<Workspace>,
-    compile_time: Duration,
+    pub(super) compile_time: Duration,
     /// Room for a launch's addresses, so that a launch allocates nothing.
     addresses: Vec<u64>,
-    cudnn: CudnnHandle,
+    pub(super) cudnn: CudnnHandle,
     /// One for each lane of the widest graph so far. A capture starts on the first.
     capture_streams: Vec<CaptureStream>,
     pub(crate) copy_streams: CopyStreams,
@@ -64,10 +61,6 @@ impl Queue {
         &self.cudnn.stream
     }
 
-    pub(super) fn cudnn(&self) -> &CudnnHandle {
-        &self.cudnn
-    }
-
     /// The workspace that this thread's next launch will use. A graph has its own.
     pub(crate) fn next_workspace(&mut self) -> Arc<Workspace> {
         match recording(&mut self.recordings) {
@@ -89,63 +82,6 @@ impl Queue {
                 .map(|allocation| Memory::own(stream, tensor, allocation)),
         }
         .map_err(|error| error.during(tensor))
-    }
-
-    pub(crate) fn describe(&mut self, graph: &CudnnGraph) -> Result<Arc<OperationGraph>> {
-        self.stream().make_ready()?;
-        OperationGraph::new(&self.cudnn, graph)
-    }
-
-    /// `engine` is one for the recipe's cuDNN graph, with any compiled code that was stored for it.
-    pub(crate) fn build(
-        &mut self,
-        operands: &Ports<Operand>,
-        recipe: &Recipe,
-        mut engine: Option<(Engine, Option<&[u8]>)>,
-        disk: &DiskCache,
-    ) -> Result<Arc<Program>> {
-        let within = recipe.stays_within(&Vec::from_iter(operands.values().copied()));
-        assert!(within, "{recipe:?} reaches outside {operands:?}");
-        self.stream().make_ready()?;
-        let stage = |step: &Step| {
-            Ok(match step {
-                Step::Cudnn(_) => {
-                    let missing = || Error::new(ErrorKind::Unsupported, "no engine was chosen");
-                    let (engine, compiled) = engine.take().ok_or_else(missing)?;
-                    Stage::Cudnn(Box::new(ExecutionPlan::new(&self.cudnn, engine, compiled)?))
-                }
-                Step::Legacy(call) => Stage::Legacy(Box::new(LegacyPlan::new(&self.cudnn, call)?)),
-                Step::Gemm(gemm) => {
-                    let plan = GemmPlan::new(&self.cudnn.stream, gemm, recipe.scratch_bytes)?;
-                    Stage::Gemm(Box::new(plan))
-                }
-                Step::Kernel(call) => Stage::Kernel(self.load(call, disk)?),
-            })
-        };
-        let stages = recipe.steps.iter().map(stage).collect::<Result<_>>()?;
-        let device = &self.stream().device;
-        device.retirement.collect();
-        Ok(Arc::new(Program::new(operands, stages, recipe.scratch_bytes, device)))
-    }
-
-    /// Makes our own kernels in `recipe` ready, so that building it compiles none.
-    pub(crate) fn load_kernels(&mut self, recipe: &Recipe, disk: &DiskCache) -> Result<()> {
-        recipe.steps.iter().try_for_each(|step| match step {
-            Step::Kernel(call) => self.load(call, disk).map(drop),
-            _ => Ok(()),
-        })
-    }
-
-    fn load(&mut self, call: &KernelCall, disk: &DiskCache) -> Result<Kernel> {
-        let (stream, started) = (&self.cudnn.stream, Instant::now());
-        let kernel = Kernel::load(stream, call, disk);
-        self.compile_time += started.elapsed();
-        kernel
-    }
-
-    /// How long [`build`](Self::build) has spent on our own kernels, over all calls.
-    pub(crate) fn compile_time(&self) -> Duration {
-        self.compile_time
     }
 
     /// Grows the workspace to what the program needs.

@@ -48,7 +48,7 @@ impl Timer {
     pub(crate) fn once(&self, queue: &mut Queue, program: &Program) -> Result<f32> {
         let (bindings, _workspace) = self.bindings(program)?;
         // SAFETY: the operands are the program's, and all memory is freed in stream order.
-        self.time(|stream| unsafe { program.launch(queue.cudnn(), stream, bindings) })
+        self.time(|stream| unsafe { program.launch(&queue.cudnn, stream, bindings) })
     }
 
     /// The best of `rounds` means over `launches`. They replay from a graph, since the host queues

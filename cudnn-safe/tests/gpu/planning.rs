@@ -17,9 +17,7 @@ use cudnn_safe::{
 use tempfile::TempDir;
 
 use crate::{
-    fixture::{
-        Checks, LAYOUTS, assert_close, assert_refused, exclusive, open, pair, shared, warnings,
-    },
+    fixture::{Checks, LAYOUTS, assert_close, assert_refused, exclusive, pair, shared, warnings},
     operations::check_pool,
 };
 
@@ -192,11 +190,13 @@ fn entries(folder: &Path) -> BTreeMap<PathBuf, (Vec<u8>, Option<std::time::Syste
 
 #[test]
 fn a_stored_plan_is_neither_tuned_nor_compiled_again_and_damage_costs_only_a_rebuild() {
-    let (_lease, parent) = (shared(), TempDir::new().unwrap());
+    let parent = TempDir::new().unwrap();
     let folder = parent.path().join("plans");
     let run = || {
         let options = Options::new().plan_cache(&folder);
-        let gpu = testing::with_own_plans(&open()).with_options(options.clone().tune(BUDGET));
+        // With no other handle open, no kernel or plan is in memory.
+        let lease = exclusive();
+        let gpu = lease.with_options(options.clone().tune(BUDGET));
         let (x, dx) = pair::<f16>(&gpu, &[2, 8, 4, 4], ChannelsLast, 1);
         // One of our kernels, and one that cuDNN compiles.
         for required in [false, true] {
