@@ -160,14 +160,14 @@ GROUPS = {
     name: [row.name for row in rows]
     for name, rows in {
         **NETWORKS,
-        "serving": SERVING,
+        "serving": SERVING + TRANSFERS,
         "networks": [row for row in ROWS if row.network],
         "training": TRAINING,
         "transfers": TRANSFERS,
         "operations": OPERATIONS,
         "convolutions": LAYERS[:4],
         "memory_bound": LAYERS[4:],
-        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS + TRAINING + TRANSFERS],
+        "basics": [row for row in ROWS if not row.network and row not in OPERATIONS + LAYERS + TRAINING + SERVING + TRANSFERS],
     }.items()
 }
 
