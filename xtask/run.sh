@@ -5,7 +5,7 @@ shopt -s nullglob
 
 usage() {
   cat <<'END'
-usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench] [ARGUMENT...]
+usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench|candle] [ARGUMENT...]
 
   test      the GPU tests; arguments go to each test binary
   examples  the examples; arguments go to conv, in place of the photograph
@@ -24,6 +24,8 @@ usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench] [ARGUME
   bench     the benchmark against the peers; arguments name rows, or a group
             such as `operations` or `transformers`, and `--help` lists them;
             `survey MODEL...` times each convolution of some models
+  candle    cudnn-candle's GPU tests, the same under compute-sanitizer, and its rows
+            of the benchmark; arguments name some of test, memcheck and bench
   (none)    test, then examples
 
   RESULTS     the folder for logs and results (default: ./results)
@@ -165,9 +167,22 @@ run_bench() {
   step bench bash "$BUNDLE/bench/run.sh" "$@"
 }
 
+run_candle() {
+  local part parts=("$@") test=$BUNDLE/tests/cudnn-candle-gpu
+  (($#)) || parts=(test memcheck bench)
+  for part in "${parts[@]}"; do
+    case $part in
+      test) plain_test "$test" ;;
+      memcheck) sanitized_test "$test" ;;
+      bench) run_bench candle ;;
+      *) usage >&2 && exit 2 ;;
+    esac
+  done
+}
+
 case ${1-} in
   "") modes=(test examples) ;;
-  test | examples | oracle | memcheck | fuzz | soak | older | onnx | bench) modes=("$1") && shift ;;
+  test | examples | oracle | memcheck | fuzz | soak | older | onnx | bench | candle) modes=("$1") && shift ;;
   -h | --help) usage && exit 0 ;;
   *) usage >&2 && exit 2 ;;
 esac

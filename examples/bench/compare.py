@@ -111,6 +111,8 @@ class Benchmark:
         options += ["--no-peers"] * self.arguments.no_peers
         for name in ours:
             self.collect(Job(name, [PROGRAMS / "bench", *map(str, options), *name.split()]))
+        if candle := [row.name for row in self.rows if row.side == "candle"]:
+            self.collect(Job("candle", [PROGRAMS / "bench-candle", *candle]))
         for row in self.networks:
             arguments = [PROGRAMS / "cudnn-onnx", row.name, self.work / row.name]
             command = python("exported.py", *arguments, str(self.arguments.tune))
@@ -136,7 +138,7 @@ class Benchmark:
         self.arguments.peer_times.write_text(json.dumps(stored, indent=2) + "\n")
 
     def prepare(self, with_resnet):
-        if not self.arguments.layers:
+        if not self.arguments.layers and (PROGRAMS / "bench").exists():
             self.layers.write_bytes(subprocess.check_output([PROGRAMS / "bench", "layers"]))
         if with_resnet and not (self.work / "case.safetensors").exists():
             self.collect(Job("prepare", python("resnets.py", self.work)), uses_gpu=False)

@@ -65,6 +65,12 @@ TRAINING = [
     Row("mnist_step", "mnist-step", "mnist_step", "mnist_step", "torch", "PyTorch as a CUDA graph", 1.7),
 ]
 
+# The rows of the program `bench-candle`, which are run only when they are named.
+CANDLE = [
+    Row(f"candle_{name}", None, None, f"candle_{name}", "candle", "candle with cuDNN", target)
+    for name, target in {"conv": 1.2, "depthwise": 20, "transposed": 10, "network": 3}.items()
+]
+
 # In groups that each take a few minutes.
 NETWORKS = {
     "resnets": [
@@ -164,6 +170,7 @@ GROUPS = {
         "networks": [row for row in ROWS if row.network],
         "training": TRAINING,
         "transfers": TRANSFERS,
+        "candle": CANDLE,
         "operations": OPERATIONS,
         "convolutions": LAYERS[:4],
         "memory_bound": LAYERS[4:],
@@ -179,7 +186,7 @@ def find(name):
     """The row of this name. `timm:NAME_bBATCH` is any of timm's networks, and must only keep up."""
     if match := re.fullmatch(r"timm:([\w.]+)_b[1-9]\d*", name):
         return exported(name, match[1], 1.0)
-    return next((row for row in ROWS if row.name == name), None)
+    return next((row for row in ROWS + CANDLE if row.name == name), None)
 
 
 def summarize(rows, figures):

@@ -1,5 +1,7 @@
 //! cudnn-safe among an application's other dependencies.
 
+use std::collections::BTreeSet;
+
 use tests::package::{Outcome, Package, readme_example};
 
 use crate::release::Source;
@@ -83,5 +85,22 @@ mod with_a_stand_in_nvcc {
             candle-core = { version = \"0.11\", features = [\"cuda\"] }";
         let package = application("candle", dependencies, "candle_core::cuda::cudarc");
         check(&package, "13.0").env("CUDA_COMPUTE_CAP", "80").succeeds();
+    }
+}
+
+/// Its own step builds it. This is the one place where it is resolved as a user's Cargo does.
+#[test]
+fn cudnn_candle_comes_from_git_and_needs_nvcc_only_with_its_feature() {
+    for (features, needs_nvcc) in [("[]", false), (r#"["cuda"]"#, true)] {
+        let tables = format!("[dependencies]\ncudnn-candle = {{ SOURCE, features = {features} }}");
+        let package = Source::Git.package("layers", &tables);
+        let tree = package.cargo("tree --quiet --prefix none --no-dedupe --format {p}").succeeds();
+        let copies =
+            |name| BTreeSet::from_iter(tree.lines().filter(|line| line.starts_with(name))).len();
+        assert_eq!(
+            ["cudarc ", "cudnn-safe ", "candle-kernels "].map(copies),
+            [1, 1, needs_nvcc.into()],
+            "{tree}"
+        );
     }
 }

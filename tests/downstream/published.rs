@@ -5,7 +5,7 @@ use std::process::Command;
 
 use cuda_locate::Locator;
 use serde_json::Value;
-use tests::package::{Outcome, readme_example};
+use tests::package::{Outcome, cargo_in, checkout, readme_example, shared_target};
 
 use crate::on_a_bare_machine;
 use crate::release::{CRATES, Source, unpacked};
@@ -63,5 +63,24 @@ fn each_archive_carries_its_licences_and_a_readme() {
         assert!(read("LICENSE-MIT").contains("Permission is hereby granted"), "{name}");
         assert!(read("LICENSE-APACHE").contains("Apache License"), "{name}");
         assert!(read("README.md").contains(name), "{name}");
+    }
+}
+
+/// Its archive is made apart, and with no lock file, since no registry has its cudnn-safe.
+#[test]
+fn the_archive_of_cudnn_candle_carries_its_licences_and_a_readme() {
+    let folder = checkout().join("cudnn-candle");
+    cargo_in(&folder, "package --no-verify --allow-dirty --exclude-lockfile").succeeds();
+    let root = format!("cudnn-candle-{}", env!("CARGO_PKG_VERSION"));
+    let archive = shared_target().join(format!("package/{root}.crate"));
+    for (file, says) in [
+        ("LICENSE-MIT", "hereby granted"),
+        ("LICENSE-APACHE", "Apache License"),
+        ("README.md", "cudnn-safe"),
+        ("src/lib.rs", "candle_nn"),
+    ] {
+        let text =
+            Command::new("tar").arg("-xzOf").arg(&archive).arg(format!("{root}/{file}")).succeeds();
+        assert!(text.contains(says), "{file}");
     }
 }

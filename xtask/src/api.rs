@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::candle;
 use crate::cargo::{cargo, target_dir};
 use crate::generated::Mode;
 use crate::process::Run;
@@ -20,8 +21,9 @@ pub(crate) fn run(mode: Mode) -> Result<()> {
     document.env("RUSTC_BOOTSTRAP", "1");
     document.env("RUSTDOCFLAGS", "-Zunstable-options --output-format json").run()?;
 
-    for name in CRATES {
-        let json = target.join("doc").join(name.replace('-', "_")).with_extension("json");
+    let json = |name: &str| target.join("doc").join(name.replace('-', "_")).with_extension("json");
+    let documents = CRATES.iter().map(|&name| (name, json(name)));
+    for (name, json) in documents.chain([(candle::CRATE, candle::document()?)]) {
         let mut list = cargo("run --quiet -p xtask --features list-api --bin list-api");
         mode.apply("api", &format!("{name}/public-api.txt"), &list.arg(json).read()?)?;
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::candle;
 use crate::cargo::{executables, items, metadata};
 use crate::machine::Machine;
 use crate::process::{Run, command, root};
@@ -25,7 +26,11 @@ const PARTS: &[(&str, &[&str])] = &[
     ("older", &["fuzz", "gpu"]),
     ("onnx", &["cudnn-onnx"]),
     ("bench", &["bench", "resnet50", "cudnn-onnx"]),
+    ("candle", &[CANDLE_BENCH]),
 ];
+
+/// It comes with cudnn-candle's GPU tests, from that crate's own workspace.
+const CANDLE_BENCH: &str = "bench-candle";
 
 /// Folders of scripts and data, and their names in the bundle.
 const SCRIPTS: &[(&str, &str)] = &[
@@ -53,7 +58,12 @@ pub(crate) fn run(machine: &Machine, bundle: &Path, parts: &[String]) -> Result<
     let chosen = PARTS.iter().filter(|(name, _)| parts.iter().any(|part| part == name));
     let wanted: Vec<_> = chosen.flat_map(|(_, needs)| *needs).copied().collect();
     let mut build = machine.cargo("build --profile bundle")?;
-    let built = executables(build.args(selection(&metadata()?, &wanted)))?;
+    let selection = selection(&metadata()?, &wanted);
+    let mut built =
+        if selection.is_empty() { Vec::new() } else { executables(build.args(selection))? };
+    if wanted.contains(&CANDLE_BENCH) {
+        built.extend(candle::programs(machine)?);
+    }
 
     fs::create_dir_all(bundle).with_context(|| format!("cannot make {}", bundle.display()))?;
     let manifest = format!("format 1\ncommit {}\nparts {}\n", commit(), parts.join(" "));

@@ -42,6 +42,10 @@ impl Cuda {
         !items(&self.report["driver"]["gpus"]).is_empty()
     }
 
+    pub(crate) fn nvcc(&self) -> &str {
+        self.report["toolkit"]["nvcc"].as_str().unwrap_or_default()
+    }
+
     /// cuDNN's version, and the CUDA major that it is built for.
     pub(crate) fn cudnn(&self) -> Result<(&str, u64)> {
         let cudnn = &self.report["cudnn"];

@@ -5,15 +5,16 @@ use anyhow::Result;
 use crate::cargo::cargo;
 use crate::generated::Mode;
 use crate::machine::Machine;
-use crate::machine::Need::{Libclang, Program, Wine};
+use crate::machine::Need::{Libclang, Linux, Program, Wine};
 use crate::process::{Run, command};
 use crate::steps::Step;
-use crate::{api, bindings, python, wine};
+use crate::{api, bindings, candle, python, wine};
 
 pub(crate) const STEPS: &[Step] = &[
     Step { name: "format", needs: &[], run: |_| cargo("fmt --all --check").run() },
     Step { name: "clippy", needs: &[Libclang], run: clippy },
     Step { name: "wine-clippy", needs: &[Wine, Libclang], run: |_| wine::clippy() },
+    Step { name: "candle", needs: &[Linux], run: candle::lint },
     Step { name: "rustdoc", needs: &[], run: rustdoc },
     Step {
         name: "bindings",

@@ -3,6 +3,7 @@
 mod api;
 mod bindings;
 mod bundle;
+mod candle;
 mod cargo;
 mod cuda;
 mod demo;

@@ -10,7 +10,7 @@ use crate::machine::Need::{Gpu, Libclang, Linux, Program, Wine};
 use crate::process::Run;
 use crate::releases::{self, Release};
 use crate::steps::Step;
-use crate::{oldest_rust, onnx, wine};
+use crate::{candle, oldest_rust, onnx, wine};
 
 pub(crate) const STEPS: &[Step] = &[
     Step { name: "plain", needs: &[], run: plain },
@@ -18,6 +18,7 @@ pub(crate) const STEPS: &[Step] = &[
     Step { name: "nvrtc", needs: &[], run: nvrtc },
     Step { name: "onnx", needs: &[], run: |_| onnx::conformance() },
     Step { name: "onnx-model", needs: &[], run: |_| onnx::published() },
+    Step { name: "candle", needs: &[], run: candle::test },
     Step { name: "shell", needs: &[], run: system_shell },
     Step { name: "zsh", needs: &[Program("zsh")], run: |_| shell("zsh") },
     Step { name: "fish", needs: &[Program("fish")], run: |_| shell("fish") },
@@ -38,6 +39,7 @@ pub(crate) const STEPS: &[Step] = &[
     },
     Step { name: "oldest-rust", needs: &[Linux, Program("micromamba")], run: oldest_rust::check },
     Step { name: "gpu", needs: &[Gpu], run: gpu },
+    Step { name: "candle-gpu", needs: &[Gpu, Linux], run: candle::test_on_gpu },
 ];
 
 /// What a user's `cargo test` runs. The store is hidden, so that an earlier install cannot help.

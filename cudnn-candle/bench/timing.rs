@@ -1,0 +1,61 @@
+//! Checks the two sides against each other, and times them.
+
+use std::time::{Duration, Instant};
+
+use candle_core::{Module, Result, Tensor};
+use cudnn_candle::cudnn_safe::Options;
+
+/// The calls of one sample take about this long, so that its one wait hardly counts.
+const SAMPLE: Duration = Duration::from_millis(3);
+const SAMPLES: usize = 11;
+const TUNING: Duration = Duration::from_millis(100);
+
+/// The most by which the results may differ, as a share of their norm. TF32 has three digits.
+const TOLERANCE: f64 = 1e-2;
+
+/// In microseconds for a call.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Times {
+    pub(crate) ours: f64,
+    pub(crate) theirs: f64,
+}
+
+/// Also prints the times, with ours once it is tuned.
+pub(crate) fn race(
+    what: &str,
+    x: &Tensor,
+    ours: &impl Module,
+    theirs: &impl Module,
+) -> Result<Times> {
+    let (actual, expected) = (x.apply(ours)?, x.apply(theirs)?);
+    let norm = |y: &Tensor| {
+        Ok::<_, candle_core::Error>(f64::from(y.sqr()?.sum_all()?.to_scalar::<f32>()?).sqrt())
+    };
+    let error = norm(&(actual - &expected)?)? / norm(&expected)?;
+    if error.is_nan() || error > TOLERANCE {
+        candle_core::bail!("{what}: the results differ by {error:.1e} of their norm")
+    }
+    let times = Times { ours: microseconds(x, ours)?, theirs: microseconds(x, theirs)? };
+    cudnn_candle::set_options(Options::new().tf32(true).tune(TUNING));
+    let tuned = microseconds(x, ours);
+    cudnn_candle::set_options(None);
+    println!(
+        "{what}: ours {:.1} us, tuned {:.1} us, candle {:.1} us, apart by {error:.1e}",
+        times.ours, tuned?, times.theirs
+    );
+    Ok(times)
+}
+
+fn microseconds(x: &Tensor, layer: &impl Module) -> Result<f64> {
+    let time = |calls: u32| {
+        let start = Instant::now();
+        (0..calls).try_for_each(|_| x.apply(layer).map(drop))?;
+        x.device().synchronize()?;
+        Ok::<_, candle_core::Error>(start.elapsed() / calls)
+    };
+    time(1)?;
+    let calls = SAMPLE.div_duration_f64(time(1)?).ceil() as u32;
+    let mut samples = (0..SAMPLES).map(|_| time(calls)).collect::<Result<Vec<_>>>()?;
+    samples.sort();
+    Ok(samples[SAMPLES / 2].as_secs_f64() * 1e6)
+}
