@@ -8,6 +8,8 @@ use cudnn_candle::cudnn_safe::Options;
 /// The calls of one sample take about this long, so that its one wait hardly counts.
 const SAMPLE: Duration = Duration::from_millis(3);
 const SAMPLES: usize = 11;
+/// A slow side gets fewer samples, but three at least.
+const PATIENCE: Duration = Duration::from_secs(1);
 const TUNING: Duration = Duration::from_millis(100);
 
 /// The most by which the results may differ, as a share of their norm. TF32 has three digits.
@@ -54,8 +56,11 @@ fn microseconds(x: &Tensor, layer: &impl Module) -> Result<f64> {
         Ok::<_, candle_core::Error>(start.elapsed() / calls)
     };
     time(1)?;
-    let calls = SAMPLE.div_duration_f64(time(1)?).ceil() as u32;
-    let mut samples = (0..SAMPLES).map(|_| time(calls)).collect::<Result<Vec<_>>>()?;
+    let (calls, start) = (SAMPLE.div_duration_f64(time(1)?).ceil() as u32, Instant::now());
+    let mut samples = Vec::new();
+    while samples.len() < if start.elapsed() < PATIENCE { SAMPLES } else { 3 } {
+        samples.push(time(calls)?);
+    }
     samples.sort();
-    Ok(samples[SAMPLES / 2].as_secs_f64() * 1e6)
+    Ok(samples[samples.len() / 2].as_secs_f64() * 1e6)
 }

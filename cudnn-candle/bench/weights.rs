@@ -38,6 +38,7 @@ impl SimpleBackend for Seeded {
         let fan_in: usize = shape.dims()[1..].iter().product();
         match init {
             Init::Const(value) => seeded(name, shape, 0.1, device)? + value,
+            _ if shape.rank() == 1 => seeded(name, shape, 0.1, device),
             _ => seeded(name, shape, (3.0 / fan_in as f32).sqrt(), device),
         }
     }

@@ -84,10 +84,8 @@ impl Config for Conv1dConfig {
     }
 
     fn builtin(self, operands: Operands<'_>) -> Option<Result<Tensor>> {
-        // Its gradient is a transposed convolution, with the limit of that one.
-        let travel = operands.travel(2, self.padding, self.dilation);
-        let suits = !operands.wants_gradient || travel - travel % self.stride >= 2 * self.padding;
-        suits.then(|| operands.run(candle_nn::Conv1d::new, self))
+        // Its gradient convolves by a strided filter, which it reads as if that were contiguous.
+        (!operands.wants_gradient).then(|| operands.run(candle_nn::Conv1d::new, self))
     }
 }
 
@@ -150,6 +148,7 @@ impl Operands<'_> {
         layer: fn(Tensor, Option<Tensor>, C) -> L,
         config: C,
     ) -> Result<Tensor> {
+        // In one dimension candle ignores a filter's strides.
         layer(self.weight.contiguous()?, self.bias.cloned(), config).forward(self.x)
     }
 }

@@ -8,7 +8,7 @@ use cudnn_candle::{
     cudnn_safe::{Activation, DataType, Layout, Net, dims},
 };
 
-use crate::{DEVICE, Lease};
+use crate::fixture::{exclusive, shared};
 
 /// Large enough that the GPU falls behind the host.
 const DIMS: (usize, usize, usize, usize) = (1, 4, 512, 512);
@@ -43,13 +43,14 @@ fn assert_all(y: &Tensor, expected: f64) -> Result<()> {
 
 #[test]
 fn threads_that_start_and_end_share_layers_and_a_model() -> Result<()> {
-    let device = Lease;
-    let (conv, model) = (doubler(&device)?, relu(&device)?);
-    device.synchronize()?;
+    let device: &Device = &shared();
+    let (conv, model) = (doubler(device)?, relu(device)?);
+    // The first round loads the kernels, which would wait for the GPU.
+    assert_all(&take_turns(device, &conv, &model, 0.0)?, 8.0)?;
     let work = |start: f64| {
-        assert_all(&take_turns(&DEVICE, &conv, &model, start)?, start + 8.0)?;
+        assert_all(&take_turns(device, &conv, &model, start)?, start + 8.0)?;
         // The thread ends with frees still queued, on which the driver would hang.
-        take_turns(&DEVICE, &conv, &model, start).map(drop)
+        take_turns(device, &conv, &model, start).map(drop)
     };
     for round in 0..3 {
         thread::scope(|scope| {
@@ -63,20 +64,20 @@ fn threads_that_start_and_end_share_layers_and_a_model() -> Result<()> {
 
 #[test]
 fn the_result_of_a_thread_that_has_ended_is_whole() -> Result<()> {
-    let _device = Lease;
-    let work = || take_turns(&DEVICE, &doubler(&DEVICE)?, &relu(&DEVICE)?, 5.0);
-    assert_all(&thread::spawn(work).join().unwrap()?, 13.0)
+    let device: &Device = &shared();
+    let work = || take_turns(device, &doubler(device)?, &relu(device)?, 5.0);
+    assert_all(&thread::scope(|scope| scope.spawn(work).join().unwrap())?, 13.0)
 }
 
 #[test]
 fn a_device_with_a_stream_of_its_own_is_ordered_too() -> Result<()> {
-    let device = Device::new_cuda_with_stream(0)?;
+    let (_alone, device) = (exclusive(), Device::new_cuda_with_stream(0)?);
     assert_all(&take_turns(&device, &doubler(&device)?, &relu(&device)?, 1.0)?, 9.0)
 }
 
 #[test]
 fn a_tensor_of_another_device_is_refused() -> Result<()> {
-    let (device, x) = (Lease, Tensor::zeros((1, 4, 1, 1), DType::F32, &Device::Cpu)?);
+    let (device, x) = (shared(), Tensor::zeros((1, 4, 1, 1), DType::F32, &Device::Cpu)?);
     let error = doubler(&device)?.forward(&x).unwrap_err();
     assert!(error.to_string().contains("to_device"), "{error}");
     Ok(())
@@ -84,7 +85,7 @@ fn a_tensor_of_another_device_is_refused() -> Result<()> {
 
 #[test]
 fn candle_is_not_made_to_track_its_buffers() -> Result<()> {
-    let device = Lease;
+    let device = shared();
     doubler(&device)?.forward(&Tensor::zeros((1, 4, 2, 2), DType::F32, &device)?)?;
     assert!(!device.as_cuda_device()?.cuda_stream().context().is_in_multi_stream_mode());
     Ok(())
