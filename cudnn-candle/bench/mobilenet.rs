@@ -3,8 +3,15 @@
 use candle_core::{D, Module, Result, Tensor};
 
 /// Each stage's expansion, channels, blocks and first stride.
-const STAGES: [[usize; 4]; 7] =
-    [[1, 16, 1, 1], [6, 24, 2, 2], [6, 32, 3, 2], [6, 64, 4, 2], [6, 96, 3, 1], [6, 160, 3, 2], [6, 320, 1, 1]];
+const STAGES: [[usize; 4]; 7] = [
+    [1, 16, 1, 1],
+    [6, 24, 2, 2],
+    [6, 32, 3, 2],
+    [6, 64, 4, 2],
+    [6, 96, 3, 1],
+    [6, 160, 3, 2],
+    [6, 320, 1, 1],
+];
 
 struct Layer {
     conv: nn::Conv2d,
@@ -12,7 +19,10 @@ struct Layer {
 }
 
 impl Layer {
-    fn new([inputs, outputs, window, stride, groups]: [usize; 5], weights: nn::VarBuilder<'_>) -> Result<Self> {
+    fn new(
+        [inputs, outputs, window, stride, groups]: [usize; 5],
+        weights: nn::VarBuilder<'_>,
+    ) -> Result<Self> {
         let config = nn::Conv2dConfig { padding: window / 2, stride, groups, ..Default::default() };
         Ok(Self {
             conv: nn::conv2d_no_bias(inputs, outputs, window, config, weights.pp("conv"))?,
