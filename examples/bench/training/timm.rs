@@ -85,7 +85,7 @@ impl Layers<'_, '_, '_> {
             let packed = self.linear(&name("attn.qkv"), &self.layer_norm(&name("norm1"), &x)?)?;
             let packed = packed.reshape(gpu, [batch, tokens, 3 * HEADS, width / HEADS])?;
             let [q, k, v] = packed.chunk(2)?;
-            let y = Attention::new().sequence_major(true).forward(gpu, q, k, v)?;
+            let y = Attention::new().sequence_major(true).train(gpu, q, k, v, None)?.y;
             x = gpu.add(&self.linear(&name("attn.proj"), &*y.reshape(gpu, x.dims())?)?, &x)?;
             let y = self.linear(&name("mlp.fc1"), &self.layer_norm(&name("norm2"), &x)?)?;
             x = gpu.add(&self.linear(&name("mlp.fc2"), &Gelu.forward(gpu, &y)?)?, &x)?;

@@ -45,6 +45,13 @@ impl Contents {
                 let mut numbered = segments.iter().enumerate();
                 numbered.try_fold(grid, |x, (dim, segment)| segment.slice(net, x, dim))?
             }
+            // A part of a longer vector may have segments once the rest is cut off.
+            None if view.span() < self.desc.len() => {
+                let (flat, span) = (reshape(net, all, [self.desc.len()])?, view.span());
+                let value = net.apply(Slice::range(0, first..first + span), [("x", flat)])?;
+                let desc = TensorDesc::new([span], Layout::ChannelsFirst)?;
+                return Self { value, desc }.read(net, (view, 0));
+            }
             None => {
                 let (flat, indices) =
                     (reshape(net, all, [self.desc.len()])?, indices(net, (view, first))?);

@@ -88,3 +88,13 @@ fn the_heads_of_a_packed_tensor_are_read_through_views_alone() {
     let names: Vec<_> = net.nodes().iter().map(|node| node.operation().name()).collect();
     assert_eq!(names, ["reshape", "slice", "permute"]);
 }
+
+#[test]
+fn a_matrix_anywhere_in_a_vector_is_read_through_views_alone() {
+    let [vector, matrix] =
+        [&[100][..], &[3, 7]].map(|dims| TensorDesc::new(dims, Layout::ChannelsFirst).unwrap());
+    let mut net = Net::new();
+    addresses(&mut net, vector).read(&mut net, (matrix, 5)).unwrap();
+    let names: Vec<_> = net.nodes().iter().map(|node| node.operation().name()).collect();
+    assert_eq!(names, ["slice", "reshape"]);
+}
