@@ -5,7 +5,7 @@ shopt -s nullglob
 
 usage() {
   cat <<'END'
-usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench|candle] [ARGUMENT...]
+usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|train|bench|candle] [ARGUMENT...]
 
   test      the GPU tests; arguments go to each test binary
   examples  the examples; arguments go to conv, in place of the photograph
@@ -21,6 +21,8 @@ usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench|candle] 
             arguments name other architectures
   onnx      cudnn-onnx against onnxruntime and ONNX's node tests; arguments name
             some of its groups: models, nodes-1, nodes-2 and nodes-3
+  train     training; arguments name some of its groups: tests, mnist, finetune
+            and ranks
   bench     the benchmark against the peers; arguments name rows, or a group
             such as `operations` or `transformers`, and `--help` lists them;
             `survey MODEL...` times each convolution of some models
@@ -31,9 +33,11 @@ usage: run.sh [test|examples|oracle|memcheck|fuzz|soak|older|onnx|bench|candle] 
   RESULTS     the folder for logs and results (default: ./results)
   PYTHON      a Python that has PyTorch (default: python3)
   TIME_LIMIT  seconds after which a step is stopped (default: none)
-  MNIST       MNIST's folder; if it is set, `examples` also trains on it
+  MNIST       MNIST's folder, which `train mnist` needs
+  FASHION     Fashion-MNIST's folder, which `train finetune` needs
   RESNET      a ResNet's safetensors file for `examples` (default: seeded weights)
-  RESNET18    model.safetensors of timm/resnet18.a1_in1k, which `onnx models` needs
+  RESNET18    model.safetensors of timm/resnet18.a1_in1k, for `onnx models` and
+              `train finetune`
 END
 }
 
@@ -111,9 +115,6 @@ run_examples() {
   step conv "$BUNDLE/bin/conv" "${picture[@]}" --out "$RESULTS/feature-maps.png"
   step resnet50 "$PYTHON" "$BUNDLE/bench/check_resnet.py" "$BUNDLE/bin/resnet50" ${RESNET:+"$RESNET"}
   step serve "$PYTHON" "$BUNDLE/bench/check_serve.py" "$BUNDLE/bin/serve"
-  if [[ -n ${MNIST:-} ]]; then
-    step mnist "$BUNDLE/bin/mnist" --data "$MNIST"
-  fi
 }
 
 run_oracle() {
@@ -163,6 +164,29 @@ run_onnx() {
   done
 }
 
+run_train() {
+  local group groups=("$@")
+  (($#)) || groups=(tests mnist finetune ranks)
+  for group in "${groups[@]}"; do
+    case $group in
+      tests) step train-tests "$BUNDLE/tests/cudnn-train-gpu" ;;
+      mnist)
+        step mnist "$BUNDLE/bin/mnist" --data "${MNIST:?it must name the data}"
+        # shellcheck disable=SC2016 # The dollar is awk's.
+        step mnist-accuracy awk '/^Test accuracy/ { right = $3 + 0 } END { exit right < 99.24 }' \
+          "$RESULTS/mnist.log"
+        ;;
+      finetune)
+        step finetune "$PYTHON" "$BUNDLE/bench/check_finetune.py" --program "$BUNDLE/bin/finetune" \
+          --weights "${RESNET18:?it must name the weights}" \
+          --data "${FASHION:?it must name the data}" --report "$RESULTS/finetune.svg"
+        ;;
+      ranks) step ranks "$PYTHON" "$BUNDLE/bench/check_ranks.py" "$BUNDLE/bin/data_parallel" ;;
+      *) usage >&2 && exit 2 ;;
+    esac
+  done
+}
+
 run_bench() {
   step bench bash "$BUNDLE/bench/run.sh" "$@"
 }
@@ -182,7 +206,7 @@ run_candle() {
 
 case ${1-} in
   "") modes=(test examples) ;;
-  test | examples | oracle | memcheck | fuzz | soak | older | onnx | bench | candle) modes=("$1") && shift ;;
+  test | examples | oracle | memcheck | fuzz | soak | older | onnx | train | bench | candle) modes=("$1") && shift ;;
   -h | --help) usage && exit 0 ;;
   *) usage >&2 && exit 2 ;;
 esac

@@ -86,7 +86,7 @@ pub use cudarc;
 pub use half::{bf16, f16};
 
 pub use self::{
-    backend::{Buffer, BufferMut, PinnedBuffer, Transfer},
+    backend::{Buffer, BufferMut, CommunicatorId, PinnedBuffer, Transfer},
     compile::{CompileOptions, Model, StepProfile, Trace, TraceOutput},
     error::{Error, ErrorKind, Result},
     handle::{Cudnn, Graph, KernelLaunch, Options},
@@ -95,6 +95,7 @@ pub use self::{
         activation::Activation,
         attention::{Attention, AttentionGradients, AttentionOutput, MaskedAttention},
         batch_norm::{BatchNorm, BatchNormGradients, BatchNormWeights, BatchStatistics},
+        collective::Collective,
         conv::{Conv, ConvPlan, FusedConv},
         ctc::CtcLoss,
         cumsum::CumSum,

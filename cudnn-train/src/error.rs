@@ -17,6 +17,8 @@ pub enum Error {
     Cudnn(cudnn_safe::Error),
     /// A name, a shape or a setting is wrong.
     InvalidArgument(String),
+    /// The processes of a job did not all find each other.
+    Rendezvous(String),
     /// A checkpoint is damaged, newer than this crate, or of another run.
     #[non_exhaustive]
     Checkpoint {
@@ -41,7 +43,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cudnn(error) => fmt::Display::fmt(error, f),
-            Self::InvalidArgument(message) => f.write_str(message),
+            Self::InvalidArgument(message) | Self::Rendezvous(message) => f.write_str(message),
             Self::Checkpoint { path, reason } => {
                 write!(f, "cannot resume from {}: {reason}", path.display())
             }

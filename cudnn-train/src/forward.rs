@@ -30,6 +30,8 @@ pub struct Forward<'a, 't> {
     pub(crate) generator: RefCell<Generator>,
     /// Each parameter as the function has asked for it, with its slot if it is trained.
     pub(crate) parameters: HashMap<&'a str, (OnceCell<AnyTensor>, Option<&'a Slot>)>,
+    /// For each of those, how many it had asked for before.
+    pub(crate) positions: RefCell<HashMap<String, usize>>,
     /// All the weights, in each type that has been asked for.
     pub(crate) converted: RefCell<HashMap<DataType, AnyTensor>>,
     pub(crate) uses_f16: Cell<bool>,
@@ -99,6 +101,8 @@ impl Forward<'_, '_> {
             ensure!(before == wanted, "{name:?} is taken as {wanted}, but was {before} before");
             return Ok(known);
         }
+        let position = self.positions.borrow().len();
+        self.positions.borrow_mut().insert(name.into(), position);
         self.uses_f16.set(self.uses_f16.get() || wanted == DataType::F16);
         let tensor = match (slot, self.statistics.borrow().get(name)) {
             (Some(slot), _) => self.trained::<T>(slot)?,

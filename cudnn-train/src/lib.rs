@@ -38,7 +38,11 @@ mod state;
 mod step;
 mod trainer;
 mod update;
+#[cfg(feature = "nccl")]
+mod world;
 
+#[cfg(feature = "nccl")]
+pub use self::world::World;
 pub use self::{
     error::{Error, Result},
     forward::Forward,
@@ -48,6 +52,6 @@ pub use self::{
     trainer::Trainer,
 };
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "nccl"))]
 #[doc = include_str!("../../docs/training.md")]
 struct Manual;

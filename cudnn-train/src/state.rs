@@ -38,12 +38,22 @@ pub(crate) struct Setup {
     pub(crate) parameters: Parameters,
     pub(crate) optimizer: Optimizer,
     pub(crate) flat: Flat,
+    pub(crate) world_size: usize,
 }
 
 impl Setup {
-    pub(crate) fn new(parameters: &Parameters, optimizer: Optimizer) -> Result<Self> {
+    pub(crate) fn new(
+        parameters: &Parameters,
+        optimizer: Optimizer,
+        world_size: usize,
+    ) -> Result<Self> {
         optimizer.check()?;
-        Ok(Self { parameters: parameters.clone(), optimizer, flat: Flat::new(parameters)? })
+        Ok(Self {
+            parameters: parameters.clone(),
+            optimizer,
+            flat: Flat::new(parameters)?,
+            world_size,
+        })
     }
 
     /// The states that have an element for each trained one.

@@ -11,7 +11,7 @@ use crate::{
     forward::Forward,
     parameters::Role,
     state::{GENERATOR, LOSS_SCALE, Setup},
-    update,
+    update::{self, Gradient},
 };
 
 /// The input whose length is the [`Mode`]. A model has a graph for each set of shapes, and they
@@ -78,6 +78,7 @@ pub(crate) fn trace(
         statistics: statistics.into(),
         generator: generator.into(),
         parameters: slots.map(|(name, slot)| (name, (Default::default(), slot))).collect(),
+        positions: Default::default(),
         converted: Default::default(),
         uses_f16: false.into(),
         loss: Default::default(),
@@ -115,10 +116,21 @@ fn learn(forward: &Forward, mode: Mode) -> Result<()> {
     let loss = scaled.as_ref().unwrap_or(loss);
     let gradients = forward.trace.borrow_mut().gradients_any(loss, &used)?;
 
-    let types = Vec::from_iter(gradients.iter().map(AnyTensor::data_type));
+    let statistics = forward.statistics.take().into_iter().map(|(name, x)| (name, x.into()));
+    let statistics: Vec<(&str, AnyTensor)> = statistics.collect();
+    if setup.world_size > 1 && !statistics.is_empty() {
+        let statistics = statistics.iter().map(|(name, x)| (*name, x));
+        forward.call(&update::share_statistics(setup)?, statistics)?;
+    }
+
+    let arrival = |(name, gradient): (&str, &AnyTensor)| Gradient {
+        data_type: gradient.data_type(),
+        position: forward.positions.borrow()[name],
+    };
+    let arrivals = Vec::from_iter(names().zip(&gradients).map(arrival));
     let net = match mode {
-        Mode::Accumulate => update::accumulation(setup, &types)?,
-        _ => update::update(setup, &types, is_scaled)?,
+        Mode::Accumulate => update::accumulation(setup, &arrivals)?,
+        _ => update::update(setup, &arrivals, is_scaled)?,
     };
     let state = state.iter().map(|(&name, tensor)| (name, tensor));
     forward.call(&net, names().zip(&gradients).chain(state)).map(drop)

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
-use cudnn_safe::{AnyArray, AnyTensor, Cudnn, Layout, Model, StepProfile};
+use cudnn_safe::{AnyArray, AnyTensor, Collective, Cudnn, Layout, Model, StepProfile, Transfer};
 
 use crate::{
     checkpoint,
@@ -10,7 +10,7 @@ use crate::{
     forward::Forward,
     optimizer::{Optimizer, require_amount},
     parameters::{Parameters, Role},
-    state::{Arrays, LEARNING_RATE, Setup, WEIGHTS},
+    state::{Arrays, GENERATOR, LEARNING_RATE, Setup, WEIGHTS},
     step::{self, Blanks, MODE, Mode},
 };
 
@@ -21,6 +21,10 @@ const BATCHES: &str = "trainer.batches";
 ///
 /// A step is one CUDA graph, which is compiled for each set of input shapes on first use. `'a` is
 /// what the network's function borrows.
+///
+/// On a handle that has [joined](Cudnn::join) others, each rank's trainer starts from the parameters
+/// of rank 0, and each step averages the gradients of all ranks and takes the running statistics of
+/// rank 0. So all must be made, and must step, together. Frozen parameters are each rank's own.
 pub struct Trainer<'a> {
     gpu: Cudnn,
     setup: Arc<Setup>,
@@ -28,6 +32,8 @@ pub struct Trainer<'a> {
     /// The input that picks each of [`Mode::ALL`].
     modes: Vec<AnyTensor>,
     batches: u64,
+    /// With other ranks, the loss of the last step.
+    pending: Option<Transfer<f32>>,
 }
 
 impl<'a> Trainer<'a> {
@@ -44,10 +50,10 @@ impl<'a> Trainer<'a> {
         + Send
         + 'a,
     ) -> Result<Self> {
-        let setup = Arc::new(Setup::new(parameters, optimizer)?);
+        let setup = Arc::new(Setup::new(parameters, optimizer, gpu.world_size())?);
+        let seed = parameters.seed.wrapping_add(gpu.rank() as u64);
         let model = gpu.compile({
-            let (blanks, gpu, setup) =
-                (Blanks::new(gpu, parameters.seed)?, gpu.clone(), setup.clone());
+            let (blanks, gpu, setup) = (Blanks::new(gpu, seed)?, gpu.clone(), setup.clone());
             move |trace| {
                 step::trace(&gpu, (&setup, &blanks), trace, &mut network).map_err(Error::for_trace)
             }
@@ -55,8 +61,11 @@ impl<'a> Trainer<'a> {
         let input = |mode| Ok(gpu.zeros::<f32>([mode as usize], Layout::ChannelsFirst)?.into());
         let modes = Mode::ALL.into_iter().map(input).collect::<Result<_>>()?;
         let initial = setup.initial()?;
-        let mut trainer = Self { gpu: gpu.clone(), setup, model, modes, batches: 0 };
+        let mut trainer = Self { gpu: gpu.clone(), setup, model, modes, batches: 0, pending: None };
         trainer.upload(&initial)?;
+        if gpu.world_size() > 1 {
+            initial.keys().try_for_each(|name| trainer.take_from_first_rank(name))?;
+        }
         Ok(trainer)
     }
 
@@ -75,6 +84,11 @@ impl<'a> Trainer<'a> {
         let mode = if is_last { Mode::Update } else { Mode::Accumulate };
         let outputs = self.model.run_mut(&self.gpu, with_mode(&self.modes, mode, inputs))?;
         self.batches = next;
+        if self.setup.world_size > 1 {
+            // If a rank ended, NCCL would be left with all the queued steps, and has room for few.
+            let loss = self.gpu.download_async(outputs["loss"].downcast_ref()?)?;
+            self.pending.replace(loss).map(Transfer::wait).transpose()?;
+        }
         Ok(outputs)
     }
 
@@ -128,8 +142,9 @@ impl<'a> Trainer<'a> {
     /// If the file is damaged, newer than this crate, or of another run. Nothing is changed then.
     pub fn resume(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let frozen = self.setup.parameters.with_role(Role::Constant).map(|(name, _)| name);
-        let tensors =
+        let mut tensors =
             checkpoint::read(path.as_ref(), &self.checkpoint()?, &Vec::from_iter(frozen))?;
+        shift_generator(&mut tensors, self.gpu.rank() as i64)?;
         self.upload(&self.setup.pack(&tensors)?)?;
         self.batches = tensors[BATCHES].values::<i64>()?[0].cast_unsigned();
         Ok(())
@@ -137,6 +152,7 @@ impl<'a> Trainer<'a> {
 
     fn checkpoint(&self) -> Result<Arrays> {
         let mut tensors = self.download(self.setup.names())?;
+        shift_generator(&mut tensors, -(self.gpu.rank() as i64))?;
         tensors.insert(BATCHES.into(), AnyArray::from_vec([], vec![self.batches.cast_signed()])?);
         Ok(tensors)
     }
@@ -147,6 +163,13 @@ impl<'a> Trainer<'a> {
             Ok((name.into(), AnyArray::download(&self.gpu, &self.model.state(&self.gpu, name)?)?))
         };
         self.setup.unpack(states.into_iter().map(download).collect::<Result<_>>()?)
+    }
+
+    fn take_from_first_rank(&mut self, name: &str) -> Result<()> {
+        let Self { gpu, model, .. } = self;
+        let own = model.state(gpu, name)?;
+        let first = Collective::broadcast().forward(gpu, &[own.downcast_ref::<f32>()?])?;
+        Ok(model.set_state(gpu, name, &*first.reshape(gpu, own.dims())?)?)
     }
 
     fn upload(&mut self, states: &Arrays) -> Result<()> {
@@ -167,6 +190,13 @@ impl fmt::Debug for Trainer<'_> {
         let (optimizer, mut fields) = (&self.setup.optimizer, f.debug_struct("Trainer"));
         fields.field("optimizer", optimizer).field("batches", &self.batches).finish_non_exhaustive()
     }
+}
+
+/// Each rank draws masks of its own, from the seed plus its rank. A checkpoint has rank 0's state.
+fn shift_generator(tensors: &mut Arrays, by: i64) -> Result<()> {
+    let state = tensors[GENERATOR].values::<i64>()?[0].wrapping_add(by);
+    tensors.insert(GENERATOR.into(), AnyArray::from_vec([1], vec![state])?);
+    Ok(())
 }
 
 fn with_mode<'m, 't: 'm>(

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use cudnn_safe::{
-    Activation, AnyArray, AnyTensor, BatchNorm, Conv, CrossEntropy, Cudnn, DataType, Element,
-    Layout::ChannelsFirst, Linear, Net, Options, Pool, Reduce, bf16, dims, f16, net::Value,
+    Activation, AnyArray, AnyTensor, BatchNorm, Collective, Conv, CrossEntropy, Cudnn, DataType,
+    Element, Layout::ChannelsFirst, Linear, Net, Options, Pool, Reduce, bf16, dims, f16,
+    net::Value,
 };
 use cudnn_train::{Forward, Init, Optimizer, Parameters, Trainer};
 
@@ -206,4 +207,16 @@ fn a_trace_gives_the_gradient_of_a_view_and_refuses_a_constant_or_several_losses
     });
     let outputs = model.unwrap().run_named(gpu, []).unwrap();
     assert_eq!(gpu.download(outputs["output"].downcast_ref::<f32>().unwrap()).unwrap(), [4.0, 6.0]);
+}
+
+#[test]
+fn a_collective_of_one_rank_lays_its_parts_end_to_end_in_the_wide_type() {
+    let gpu = &open();
+    let x = gpu
+        .upload([2, 3], ChannelsFirst, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0].map(bf16::from_f32))
+        .unwrap();
+    let parts = [x.select(0, 1).unwrap(), x.transpose(0, 1).unwrap()];
+    let y = Collective::all_reduce().forward(gpu, &[&parts[0], &parts[1]]).unwrap();
+    assert_eq!(gpu.download(&y).unwrap(), [4.0_f32, 5.0, 6.0, 1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+    assert_eq!((gpu.rank(), gpu.world_size()), (0, 1));
 }

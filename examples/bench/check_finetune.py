@@ -131,9 +131,9 @@ def accuracy(output: str) -> float:
 
 def compare(arguments: argparse.Namespace, work: Path) -> list[str]:
     """The checks that fail."""
-    program, root, out = arguments.program, work / "pictures", arguments.out
+    program, root, out = arguments.program, work / "pictures", work / "all"
     write_folders(arguments.data, root, arguments.count)
-    recipe = ["--weights", arguments.weights, "--epochs", arguments.epochs, "--size", arguments.size]
+    recipe = [f"--{name}={vars(arguments)[name]}" for name in ("weights", "epochs", "size")]
     theirs, their_time = run("PyTorch", sys.executable, __file__, "--pytorch", root, *recipe)
 
     (root / "bag" / "zz-damaged.png").write_bytes(b"\x89PNG")
@@ -141,10 +141,12 @@ def compare(arguments: argparse.Namespace, work: Path) -> list[str]:
     command = [program, "--images", root, *recipe]
     ours, cold = run("finetune, with nothing cached", *command, "--out", out)
     _, warm = run("finetune again", *command, "--out", out)
+    if (out / "report.svg").exists():
+        arguments.report.write_bytes((out / "report.svg").read_bytes())
     head, _ = run("the head alone", *command, "--head-only", "--out", work / "head")
-    held_out = [sorted((root / name).iterdir())[1::5][:10] for name in CLASSES]
+    held_out = [path for name in CLASSES for path in sorted((root / name).iterdir())[1:50:5]]
     model = ["--weights", out / "model.safetensors"]
-    lines, _ = run("classifying", program, *model, "--classify", *sum(held_out, []))
+    lines, _ = run("classifying", program, *model, "--classify", *held_out)
     guesses = [line.split(maxsplit=2)[1:] for line in lines.splitlines()]
     right = sum(guess == Path(path).parent.name for guess, path in guesses)
 
@@ -155,7 +157,7 @@ def compare(arguments: argparse.Namespace, work: Path) -> list[str]:
         "within a point of PyTorch": accuracy(ours) >= accuracy(theirs) - 1,
         "in less time": cold < their_time,
         "the head alone learns": accuracy(head) > 75,
-        "the saved model classifies": right > 0.8 * sum(map(len, held_out)),
+        "the saved model classifies": right > 0.8 * len(held_out),
     }
     return [name for name, holds in checks.items() if not holds]
 
@@ -166,7 +168,7 @@ def main() -> None:
     add("--program", type=Path, default="finetune")
     add("--weights", type=Path, required=True, help="of timm/resnet18.a1_in1k")
     add("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the IDX files")
-    add("--out", type=Path, default="finetuned", help="for the example's model and report")
+    add("--report", type=Path, default="finetune.svg", help="where the example's picture goes")
     add("--count", type=int, default=12000, help="how many of the first pictures to take")
     add("--epochs", type=int, default=5)
     add("--size", type=int, default=224)

@@ -11,7 +11,7 @@ use crate::process::Run;
 const CRATES: &[&str] = &["cuda-locate", "cudnn-sys", "cudnn-safe", "cudnn-onnx", "cudnn-train"];
 
 /// Those that add to the API, beside the default ones.
-const FEATURES: &str = "--features=cudnn-safe/safetensors";
+const FEATURES: &str = "--features=cudnn-safe/safetensors,cudnn-train/nccl";
 
 pub(crate) fn run(mode: Mode) -> Result<()> {
     // A folder of its own, because RUSTC_BOOTSTRAP makes some dependencies build again.

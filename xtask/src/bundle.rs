@@ -15,16 +15,18 @@ use crate::process::{Run, command, root};
 /// Each package turns on those of these that it has.
 const FEATURES: &[&str] = &["cli", "gpu", "oracle", "peers", "safetensors"];
 
-/// What each part of `run.sh` needs: programs by name, and tests by the feature that they require.
+/// What each part of `run.sh` needs: programs by name, and tests by the feature that they require
+/// or by their name in the bundle.
 const PARTS: &[(&str, &[&str])] = &[
     ("test", &["cuda-locate", "gpu"]),
-    ("examples", &["saxpy", "conv", "mnist", "resnet50", "serve"]),
+    ("examples", &["saxpy", "conv", "resnet50", "serve"]),
     ("oracle", &["oracle"]),
     ("memcheck", &["gpu"]),
     ("fuzz", &["fuzz"]),
     ("soak", &["fuzz"]),
     ("older", &["fuzz", "gpu"]),
     ("onnx", &["cudnn-onnx"]),
+    ("train", &["mnist", "finetune", "data_parallel", "cudnn-train-gpu"]),
     ("bench", &["bench", "resnet50", "cudnn-onnx"]),
     ("candle", &[CANDLE_BENCH]),
 ];
@@ -111,7 +113,10 @@ fn selection(metadata: &Value, wanted: &[&str]) -> Vec<String> {
             let is_named = |name: &Value| wanted.iter().any(|wanted| name == wanted);
             let is_wanted = match kind {
                 "bin" => is_named(&target["name"]),
-                "test" => items(&target["required-features"]).iter().any(is_named),
+                "test" => {
+                    let bundled = format!("{name}-{}", target["name"].as_str()?).into();
+                    items(&target["required-features"]).iter().chain([&bundled]).any(is_named)
+                }
                 _ => false,
             };
             is_wanted.then_some(format!("--{kind}={}", target["name"].as_str()?))
@@ -183,7 +188,8 @@ mod tests {
             "--package=examples --features=examples/gpu --bin=saxpy \
              --package=tests --features=tests/oracle --test=oracle"
         );
-        assert!(selection(&metadata, &["fuzz", "gpu"]).is_empty());
+        assert_eq!(selection(&metadata, &["tests-oracle"]), selection(&metadata, &["oracle"]));
+        assert!(selection(&metadata, &["fuzz", "gpu", "tests"]).is_empty());
     }
 
     #[test]

@@ -20,7 +20,7 @@ pub(crate) fn check(_: &Machine) -> Result<()> {
     command(
         tool("cargo"),
         "check --locked -p cuda-locate -p cudnn-sys -p cudnn-safe -p cudnn-onnx -p cudnn-train \
-         --features cli,safetensors",
+         --features cli,nccl,safetensors",
     )
     .env("RUSTC", tool("rustc"))
     .env("CARGO_TARGET_DIR", root.join("target"))

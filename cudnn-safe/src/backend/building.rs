@@ -47,6 +47,7 @@ impl Queue {
                     Stage::Gemm(Box::new(plan))
                 }
                 Step::Kernel(call) => Stage::Kernel(self.load(call, disk)?),
+                Step::Collective(call) => Stage::Collective(*call),
             })
         };
         let stages = recipe.steps.iter().map(stage).collect::<Result<_>>()?;

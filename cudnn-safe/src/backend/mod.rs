@@ -23,6 +23,7 @@ mod kernel;
 mod lease;
 mod memory;
 mod memory_pool;
+mod nccl;
 mod per_thread;
 mod platform;
 mod program;
@@ -67,6 +68,7 @@ pub(crate) use self::{
 };
 pub use self::{
     foreign_buffer::{Buffer, BufferMut},
+    nccl::CommunicatorId,
     tensor_ref::TensorRef,
     transfer::{PinnedBuffer, Transfer},
 };

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::{Result, ensure},
-    ir::{Base, Location, Operand, Port, Ports},
+    ir::{Base, CollectiveCall, Location, Operand, Port, Ports},
 };
 
 /// Any stream of its context may launch it. Dropping it waits for none of them: its code is
@@ -41,6 +41,7 @@ pub(super) enum Stage {
     Legacy(Box<LegacyPlan>),
     Gemm(Box<GemmPlan>),
     Kernel(Kernel),
+    Collective(CollectiveCall),
 }
 
 impl Program {
@@ -67,7 +68,7 @@ impl Program {
             Stage::Cudnn(plan) => plan.workspace,
             Stage::Legacy(plan) => plan.workspace,
             Stage::Gemm(plan) => plan.workspace,
-            Stage::Kernel(_) => 0,
+            Stage::Kernel(_) | Stage::Collective(_) => 0,
         };
         self.scratch_bytes.saturating_add(self.stages.iter().map(own).max().unwrap_or(0))
     }
@@ -78,7 +79,7 @@ impl Program {
             Stage::Cudnn(plan) if plan.engine.has(EngineNote::RuntimeCompilation) => 1024,
             Stage::Cudnn(_) => 64,
             Stage::Legacy(_) | Stage::Gemm(_) => 8,
-            Stage::Kernel(_) => 2,
+            Stage::Kernel(_) | Stage::Collective(_) => 2,
         };
         (2 + self.stages.iter().map(kibibytes).sum::<usize>()) << 10
     }
@@ -126,8 +127,8 @@ impl Program {
         );
         let mut users = self.users.lock().unwrap_or_else(PoisonError::into_inner);
         users.add(handle.stream.cuda());
-        let is_ours = |stage: &Stage| matches!(stage, Stage::Kernel(_));
-        let _turn = (!self.stages.iter().all(is_ours)).then_some(users);
+        let has_no_plan = |stage: &Stage| matches!(stage, Stage::Kernel(_) | Stage::Collective(_));
+        let _turn = (!self.stages.iter().all(has_no_plan)).then_some(users);
         let workspace =
             bindings.address(Location { base: Base::Scratch, offset: self.scratch_bytes });
         // SAFETY: a recipe's steps stay within its operands and its scratch.
@@ -137,6 +138,10 @@ impl Program {
                 Stage::Legacy(plan) => plan.launch(handle, stream, bindings, workspace),
                 Stage::Gemm(plan) => plan.launch(stream, bindings, workspace),
                 Stage::Kernel(kernel) => kernel.launch(stream, bindings),
+                Stage::Collective(call) => {
+                    let ranks = handle.stream.communicator();
+                    ranks.map_or(Ok(()), |ranks| ranks.launch(call, stream, bindings))
+                }
             }
         });
         self.first_launch.call_once(close_before_destructors);
@@ -161,6 +166,7 @@ impl fmt::Display for Program {
                 Stage::Legacy(plan) => f.write_str(plan.call.name()),
                 Stage::Gemm(plan) => write!(f, "{}", plan.gemm),
                 Stage::Kernel(kernel) => write!(f, "{kernel}"),
+                Stage::Collective(call) => write!(f, "NCCL's {:?}", call.kind),
             }?;
             f.write_str("; ")?;
         }

@@ -153,6 +153,7 @@ impl Queue {
     }
 
     fn before_launch(&self) -> Result<()> {
+        self.stream().require_healthy()?;
         self.stream().make_ready()?;
         foreign_work::note(self.stream().cuda());
         Ok(())
@@ -164,7 +165,7 @@ impl Queue {
             return Err(tracing::refusal(action));
         }
         if recording(&mut self.recordings).is_none() {
-            return self.stream().make_ready();
+            return self.stream().require_healthy().and_then(|()| self.stream().make_ready());
         }
         let advice =
             "is not possible while a graph is recorded\n  fix: do it before or after `record`";

@@ -3,9 +3,10 @@
 use std::{
     env,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
     },
+    time::Duration,
 };
 
 use cudarc::driver::{CudaContext, CudaStream, sys};
@@ -16,6 +17,7 @@ use super::{
     context::{clean_up, make_ready},
     device::Device,
     guard_bands::GuardBands,
+    nccl::{Communicator, CommunicatorId},
     per_thread::{drain_at_thread_exit, is_per_thread},
     platform::cublas_version,
     setup::Setup,
@@ -37,6 +39,7 @@ pub(crate) struct Stream {
     properties: DeviceProperties,
     platform: Platform,
     identity: String,
+    communicator: OnceLock<Communicator>,
 }
 
 impl Stream {
@@ -89,6 +92,7 @@ impl Stream {
             properties: DeviceProperties { architecture, multiprocessors: processors as usize },
             platform,
             identity,
+            communicator: OnceLock::new(),
         }))
     }
 
@@ -115,6 +119,31 @@ impl Stream {
 
     pub(crate) fn allocated_bytes(&self) -> usize {
         self.in_use.load(Ordering::Relaxed)
+    }
+
+    /// The stream is ready, and no other thread is joining it.
+    pub(crate) fn join(
+        &self,
+        id: &CommunicatorId,
+        place: (usize, usize),
+        limit: Duration,
+    ) -> Result<()> {
+        ensure!(self.communicator().is_none(), "the handle has joined other ranks already");
+        ensure!(
+            !is_per_thread(&self.cuda),
+            "the per-thread stream cannot keep collectives in order\n  fix: use `Cudnn::new`"
+        );
+        let _ = self.communicator.set(Communicator::new(id, place, limit)?);
+        Ok(())
+    }
+
+    pub(crate) fn communicator(&self) -> Option<&Communicator> {
+        self.communicator.get()
+    }
+
+    /// Fails once a collective has, since nothing that the stream computes after that is right.
+    pub(crate) fn require_healthy(&self) -> Result<()> {
+        self.communicator().map_or(Ok(()), Communicator::require_healthy)
     }
 
     /// See [`make_ready`].

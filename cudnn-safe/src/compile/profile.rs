@@ -11,7 +11,7 @@ use crate::{
         AnyOperation, Operand, Port, Ports, Problem,
         port::{X, Y},
     },
-    ops::{convert::Convert, linear::Linear},
+    ops::{collective::Collective, convert::Convert, linear::Linear},
     shape::{DataType, Layout, TensorDesc, TensorType},
 };
 
@@ -27,7 +27,7 @@ pub struct StepProfile {
     pub operation: String,
     /// The engines and the kernels that run it.
     pub kernel: String,
-    /// Its time alone, on tensors of zeros. A kernel of your own is not timed.
+    /// Its time alone, on tensors of zeros. A collective or a kernel of your own is not timed.
     pub time: Option<Duration>,
     /// The longer of the times that its memory traffic and its arithmetic would take at the rates
     /// of a large copy and a large matrix product on this GPU. A step that stays within the cache
@@ -42,7 +42,8 @@ pub(super) fn measure(gpu: &Cudnn, executable: &Executable) -> Result<Vec<StepPr
         let (problem, _) = step.problem(gpu.options().policy);
         let (kernel, time) = match work {
             Work::Program(program, _) => {
-                (program.to_string(), Some(clock.time(&problem, program)?))
+                let is_alone = !step.operation.is::<Collective>();
+                (program.to_string(), is_alone.then(|| clock.time(&problem, program)).transpose()?)
             }
             Work::Kernel(_) => ("your kernel".into(), None),
         };

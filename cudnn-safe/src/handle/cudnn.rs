@@ -87,7 +87,8 @@ impl Cudnn {
     pub fn synchronize(&self) -> Result<()> {
         let _guard = ExitGuard::new();
         self.lock().queue.require_immediate("waiting for the GPU")?;
-        Ok(self.stream().synchronize()?)
+        self.stream().synchronize()?;
+        self.backend_stream().require_healthy()
     }
 
     /// The GPU memory that this handle's tensors, workspace and graphs take now, in bytes.

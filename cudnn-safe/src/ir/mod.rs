@@ -6,6 +6,7 @@
 //! [`AnyArray`]s.
 
 mod builder;
+mod collective;
 pub(crate) mod cudnn;
 pub(crate) mod elementwise;
 mod gemm;
@@ -24,6 +25,7 @@ mod step;
 
 pub(crate) use self::{
     builder::{RecipeBuilder, RecipeContext},
+    collective::{CollectiveCall, CollectiveKind},
     gemm::{Gemm, GemmActivation, Matrix},
     host::{ArrayIdentity, CompensatedSum, Taps, float_dot, try_filled},
     memory_plan::{BlockId, MemoryPlanner},

@@ -1,7 +1,7 @@
 //! The steps that run an operation on the GPU.
 
 use super::{
-    Base, Buffer, Gemm, KernelCall, Operand,
+    Base, Buffer, CollectiveCall, Gemm, KernelCall, Operand,
     cudnn::{CudnnGraph, LegacyCall},
 };
 
@@ -20,6 +20,7 @@ pub(crate) enum Step {
     Legacy(Box<LegacyCall>),
     Gemm(Box<Gemm>),
     Kernel(KernelCall),
+    Collective(CollectiveCall),
 }
 
 impl Recipe {
@@ -47,6 +48,7 @@ impl Recipe {
             }
             Step::Gemm(gemm) => gemm.buffers().collect(),
             Step::Kernel(call) => call.arguments.buffers().collect(),
+            Step::Collective(call) => vec![call.tensor.buffer(true)],
         })
     }
 

@@ -7,6 +7,7 @@ pub(crate) mod assign;
 pub(crate) mod attention;
 pub(crate) mod batch_norm;
 mod channel_sum;
+pub(crate) mod collective;
 pub(crate) mod concat;
 pub(crate) mod conv;
 pub(crate) mod convert;

@@ -4,6 +4,7 @@
 //! [the optimiser's](Setup::optimizer_state).
 
 mod graph;
+mod ranks;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use cudnn_safe::{
 };
 
 use self::graph::Graph;
+pub(crate) use self::ranks::{Gradient, share_statistics};
 use crate::{
     flat::Flat,
     optimizer::{Optimizer, Rule},
@@ -30,21 +32,22 @@ const GROWTH_INTERVAL: i64 = 2000;
 /// What `clip_grad_norm_` adds to the norm.
 const CLIP_EPSILON: f64 = 1e-6;
 
-/// Adds gradients, which have `types` in the order of the slots, to those so far.
-pub(crate) fn accumulation(setup: &Setup, types: &[DataType]) -> Result<Net> {
-    let (graph, _) = gather(setup, types)?;
+/// Adds gradients, which are in the order of the slots, to those so far.
+pub(crate) fn accumulation(setup: &Setup, gradients: &[Gradient]) -> Result<Net> {
+    let (graph, _) = gather(setup, gradients)?;
     Ok(graph.net.into_inner())
 }
 
 /// Updates the weights. If the gradients are `scaled` by the loss scale, an overflow changes only
 /// that scale.
-pub(crate) fn update(setup: &Setup, types: &[DataType], scaled: bool) -> Result<Net> {
-    let (g, sum) = gather(setup, types)?;
+pub(crate) fn update(setup: &Setup, gradients: &[Gradient], scaled: bool) -> Result<Net> {
+    let (g, sum) = gather(setup, gradients)?;
     let optimizer = setup.optimizer;
     let mut update =
         Update { g: &g, flat: &setup.flat, optimizer, sum, factor: None, is_finite: None };
-    if scaled || optimizer.max_norm.is_some() || optimizer.batches > 1 {
-        update.measure(scaled)?;
+    let terms = f64::from(optimizer.batches) * setup.world_size as f64;
+    if scaled || optimizer.max_norm.is_some() || terms > 1.0 {
+        update.measure(scaled, terms)?;
     }
     let step = g.set(STEP, g.binary(Add, g.state(STEP), g.integer(1)?)?, update.is_finite)?;
     let weights = match optimizer.rule {
@@ -62,13 +65,13 @@ pub(crate) fn update(setup: &Setup, types: &[DataType], scaled: bool) -> Result<
 }
 
 /// A graph with the state, and the sum of the gradients so far as one vector of `f32`.
-fn gather(setup: &Setup, types: &[DataType]) -> Result<(Graph, Value)> {
+fn gather(setup: &Setup, gradients: &[Gradient]) -> Result<(Graph, Value)> {
     let g = Graph::default();
     for (name, data_type, dims) in setup.optimizer_state() {
         g.declare(name, data_type, &dims)?;
     }
     let mut parts = Vec::new();
-    for (slot, &data_type) in setup.flat.slots.iter().zip(types) {
+    for (slot, &Gradient { data_type, .. }) in setup.flat.slots.iter().zip(gradients) {
         let (dims, layout) = (slot.desc.dims(), slot.desc.layout());
         let fixed = Vec::from_iter(dims.iter().copied().map(Dim::Fixed));
         let mut part = g.net.borrow_mut().input(&slot.name, data_type, fixed, layout)?;
@@ -76,19 +79,27 @@ fn gather(setup: &Setup, types: &[DataType]) -> Result<(Graph, Value)> {
             let order = Vec::from_iter([0].into_iter().chain(2..dims.len()).chain([1]));
             part = g.unary(Permute::new(order), part)?;
         }
-        parts.push((data_type, g.unary(Reshape::new([slot.range.len()]), part)?));
+        parts.push(g.unary(Reshape::new([slot.range.len()]), part)?);
     }
-    // The backward pass writes straight into a run of one type, which one launch then widens.
-    let mut runs = Vec::new();
-    for run in parts.chunk_by(|a, b| a.0 == b.0) {
-        let joined = g.join(Concat::new(0), run.iter().map(|part| part.1))?;
-        runs.push(if run[0].0 == DataType::F32 { joined } else { g.widen(joined)? });
-    }
+    let runs = match setup.world_size {
+        1 => widen(&g, gradients, &parts)?,
+        _ => ranks::all_reduce(&g, &setup.flat, gradients, &parts)?,
+    };
     let mut sum = g.join(Concat::new(0), runs)?;
     if setup.optimizer.batches > 1 {
         sum = g.set(ACCUMULATED, g.binary(Add, g.state(ACCUMULATED), sum)?, None)?;
     }
     Ok((g, sum))
+}
+
+/// The backward pass writes straight into a run of one type, which one launch then widens.
+fn widen(g: &Graph, gradients: &[Gradient], parts: &[Value]) -> Result<Vec<Value>> {
+    let mut parts = parts.iter().copied();
+    let widen = |run: &[Gradient]| {
+        let joined = g.join(Concat::new(0), parts.by_ref().take(run.len()))?;
+        if run[0].data_type == DataType::F32 { Ok(joined) } else { g.widen(joined) }
+    };
+    gradients.chunk_by(|a, b| a.data_type == b.data_type).map(widen).collect()
 }
 
 struct Update<'a> {
@@ -103,9 +114,10 @@ struct Update<'a> {
 }
 
 impl Update<'_> {
-    fn measure(&mut self, scaled: bool) -> Result<()> {
-        let Self { g, optimizer: Optimizer { batches, max_norm, .. }, sum, .. } = *self;
-        let mut factor = g.float(f64::from(batches).recip())?;
+    /// `terms` is how many batches the sum is of, over all ranks.
+    fn measure(&mut self, scaled: bool, terms: f64) -> Result<()> {
+        let Self { g, optimizer: Optimizer { max_norm, .. }, sum, .. } = *self;
+        let mut factor = g.float(terms.recip())?;
         if scaled {
             factor = g.binary(Div, factor, g.state(LOSS_SCALE))?;
         }

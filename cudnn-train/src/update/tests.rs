@@ -1,6 +1,6 @@
 use cudnn_safe::{AnyArray, CompileOptions, DataType, Layout, Net};
 
-use super::{GROWTH_INTERVAL, accumulation, update};
+use super::{GROWTH_INTERVAL, Gradient, accumulation, update};
 use crate::{
     Init, Optimizer, Parameters,
     state::{Arrays, GROWTH_TRACKER, LEARNING_RATE, LOSS_SCALE, Setup, WEIGHTS},
@@ -20,6 +20,8 @@ const PYTORCH: &[(Optimizer, [f64; 3])] = &[
     (Optimizer::adamw(0.1).clip_norm(0.5).accumulate(2), [0.89964378, -2.14534064, 0.70589707]),
 ];
 
+const WIDE: Gradient = Gradient { data_type: DataType::F32, position: 0 };
+
 /// An optimiser on the interpreter, for one parameter `w`.
 struct Run {
     setup: Setup,
@@ -30,7 +32,7 @@ impl Run {
     fn new(optimizer: Optimizer) -> Self {
         let mut parameters = Parameters::new(0);
         parameters.insert("w", &AnyArray::from_vec([3], vec![1.0, -2.0, 0.5]).unwrap()).unwrap();
-        let setup = Setup::new(&parameters, optimizer).unwrap();
+        let setup = Setup::new(&parameters, optimizer, 1).unwrap();
         let state = first_state(&setup);
         Self { setup, state }
     }
@@ -71,8 +73,8 @@ fn six_batches(optimizer: Optimizer, scaled: bool) -> Vec<f64> {
             run.set(LEARNING_RATE, 0.03);
         }
         let net = match (batch + 1) % optimizer.batches {
-            0 => update(&run.setup, &[DataType::F32], scaled),
-            _ => accumulation(&run.setup, &[DataType::F32]),
+            0 => update(&run.setup, &[WIDE], scaled),
+            _ => accumulation(&run.setup, &[WIDE]),
         };
         let gradient = [0, 1, 2].map(|at| (((batch * 3 + at) * 7 % 11) as f32 - 5.0) / 4.0);
         run.apply(&net.unwrap(), gradient.map(|x| x * scale));
@@ -96,8 +98,7 @@ fn an_overflow_only_halves_the_loss_scale_and_a_long_calm_doubles_it() {
     for optimizer in [Optimizer::adamw(0.1).accumulate(2), Optimizer::sgd(0.1, 0.9).clip_norm(1.0)]
     {
         let mut run = Run::new(optimizer);
-        let (net, before) =
-            (update(&run.setup, &[DataType::F32], true).unwrap(), run.state.clone());
+        let (net, before) = (update(&run.setup, &[WIDE], true).unwrap(), run.state.clone());
         run.set(GROWTH_TRACKER, (GROWTH_INTERVAL - 1) as f64);
         run.apply(&net, [1.0, f32::INFINITY, 1.0]);
         run.apply(&net, [1.0, 1.0, f32::NAN]);
@@ -123,24 +124,31 @@ fn each_gradient_reaches_its_own_elements_whatever_its_type_and_layout() {
         let values = Vec::from_iter((0..dims.iter().product()).map(|at| (at + name.len()) as f32));
         gradients.insert(name.into(), AnyArray::from_vec(dims, values).unwrap());
     }
-    let setup = Setup::new(&parameters, Optimizer::sgd(1.0, 0.0)).unwrap();
-    let (types, mut arrays) =
-        ([DataType::F16, DataType::F32, DataType::F16, DataType::F16], first_state(&setup));
-    for (slot, data_type) in setup.flat.slots.iter().zip(types) {
-        arrays.insert(slot.name.clone(), gradients[&slot.name].convert(data_type).unwrap());
-    }
-    let after = setup.unpack(interpret(&update(&setup, &types, false).unwrap(), &arrays)).unwrap();
-    for (name, gradient) in &gradients {
-        let wanted = Vec::from_iter(gradient.values::<f32>().unwrap().iter().map(|x| -x));
-        assert_eq!(after[name].values::<f32>().unwrap(), wanted, "{name}");
+    let types = [DataType::F16, DataType::F32, DataType::F16, DataType::F16];
+    let mut positions = 0..;
+    let arrivals =
+        types.map(|data_type| Gradient { data_type, position: positions.next().unwrap() });
+    // On the interpreter, the other ranks add nothing to the mean.
+    for ranks in [1, 4] {
+        let setup = Setup::new(&parameters, Optimizer::sgd(1.0, 0.0), ranks).unwrap();
+        let mut arrays = first_state(&setup);
+        for (slot, data_type) in setup.flat.slots.iter().zip(types) {
+            arrays.insert(slot.name.clone(), gradients[&slot.name].convert(data_type).unwrap());
+        }
+        let after = interpret(&update(&setup, &arrivals, false).unwrap(), &arrays);
+        let after = setup.unpack(after).unwrap();
+        for (name, gradient) in &gradients {
+            let wanted = gradient.values::<f32>().unwrap().iter().map(|x| -x / ranks as f32);
+            assert_eq!(after[name].values::<f32>().unwrap(), Vec::from_iter(wanted), "{name}");
+        }
     }
 }
 
 #[test]
 fn a_parameter_with_factors_moves_as_it_would_with_an_optimizer_of_its_own() {
     let moved = |parameters: &Parameters, optimizer| {
-        let setup = Setup::new(parameters, optimizer).unwrap();
-        let net = update(&setup, &[DataType::F32; 2], false).unwrap();
+        let setup = Setup::new(parameters, optimizer, 1).unwrap();
+        let net = update(&setup, &[WIDE; 2], false).unwrap();
         let gradients = ["a", "b"].map(|name| (name.into(), parameters.arrays[name].clone()));
         let step = |state: Arrays, _| {
             interpret(&net, &state.into_iter().chain(gradients.clone()).collect())
@@ -161,14 +169,13 @@ fn a_parameter_with_factors_moves_as_it_would_with_an_optimizer_of_its_own() {
         }
     }
     grouped.scale_learning_rate(|_, _| -1.0);
-    assert!(Setup::new(&grouped, Optimizer::adam(0.1)).is_err());
+    assert!(Setup::new(&grouped, Optimizer::adam(0.1), 1).is_err());
 }
 
 #[test]
 fn an_update_passes_over_the_parameters_once_for_each_vector_of_state() {
     for (optimizer, passes) in [(Optimizer::sgd(0.1, 0.9), 2), (Optimizer::adamw(0.1), 3)] {
-        let net =
-            update(&Run::new(optimizer.clip_norm(1.0)).setup, &[DataType::F32], true).unwrap();
+        let net = update(&Run::new(optimizer.clip_norm(1.0)).setup, &[WIDE], true).unwrap();
         let net = net.optimize(&CompileOptions::new()).unwrap();
         let work = net.nodes().iter().filter(|node| {
             let is_vector = net.desc(node.outputs().first()).unwrap().unwrap().dims() == [3];

@@ -116,7 +116,8 @@ unsafe fn copy(stream: &Stream, span: Span, memory: &Memory) -> Result<()> {
 fn synchronize(stream: &Stream) -> Result<()> {
     let _guard = ExitGuard::new();
     // SAFETY: the stream is alive.
-    Ok(unsafe { sys::cuStreamSynchronize(stream.cuda().cu_stream()) }.result()?)
+    unsafe { sys::cuStreamSynchronize(stream.cuda().cu_stream()) }.result()?;
+    stream.require_healthy()
 }
 
 /// Whether the driver can copy `host` without staging it.

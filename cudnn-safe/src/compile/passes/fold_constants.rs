@@ -19,7 +19,7 @@ pub(super) fn run(net: &Net) -> Result<Net> {
         let mut operands = node.inputs.values().chain(node.outputs.0.values());
         let arrays = node.inputs.iter().map(|&(port, input)| Some((port, new.array(input)?)));
         let Some(arrays) = arrays.collect::<Option<Ports<_>>>() else { return Ok(()) };
-        if operands.any(|&operand| new.desc(operand).len() > LARGEST) {
+        if node.has_effects() || operands.any(|&operand| new.desc(operand).len() > LARGEST) {
             return Ok(());
         }
         // An array is row-major, so a filter that was given channels last would lose them.

@@ -8,7 +8,7 @@ use super::{
     simulation::{Arrays, simulate},
 };
 use crate::{
-    Activation, AnyArray, Binary, CompileOptions, Conv, DataType, Layout, Net, dims,
+    Activation, AnyArray, Binary, Collective, CompileOptions, Conv, DataType, Layout, Net, dims,
     ir::{DeviceProperties, NetBuilder, Policy, Value},
     net::{Assign, Concat, Convert, Expand, Permute, Reshape, Slice},
 };
@@ -252,4 +252,27 @@ fn a_long_residual_network_takes_the_room_of_three_tensors() {
     }
     net.output("y", x).unwrap();
     assert_eq!(timeline(&placed(&net)).arena_bytes, 3 * net.tensor_type(x).unwrap().bytes());
+}
+
+#[test]
+fn a_collective_waits_only_for_its_inputs_however_late_it_comes() {
+    for len in [16, 1 << 20] {
+        let mut net = Net::new();
+        let mut chain = vec![net.input("x", DataType::F32, dims![len], FIRST).unwrap()];
+        for link in 0..60 {
+            chain.push(apply(&mut net, Activation::Tanh, chain[link]));
+        }
+        let sums =
+            [2, 40].map(|link| net.apply(Collective::all_reduce(), [("parts", chain[link])]));
+        let y = join(&mut net, 0, &sums.map(Result::unwrap));
+        net.output("y", y).unwrap();
+        net.output("last", chain[60]).unwrap();
+
+        let placement = placed(&net);
+        assert_eq!(steps(&placement)[60..], ["all_reduce"; 2]);
+        let timeline = timeline(&placement);
+        let (others, [first, second]) = timeline.slots.split_last_chunk().unwrap();
+        assert_eq!((&first.after[..], &second.after[..]), (&[1][..], &[39][..]));
+        assert!(first.lane == second.lane && others.iter().all(|slot| slot.lane != first.lane));
+    }
 }

@@ -6,10 +6,14 @@ use super::{
     arena::{Request, assign_offsets},
     place::{Buffer, Placement},
 };
-use crate::{backend::Arena, ir::Access};
+use crate::{backend::Arena, ir::Access, ops::collective::Collective};
 
 /// A small kernel in a graph takes 1.05 µs in a chain, and 0.35 µs across four branches.
-const LANES: usize = 4;
+const COMPUTE_LANES: usize = 4;
+
+/// Collectives have the last lane to themselves. There they keep their order, as NCCL requires, and
+/// each starts once its inputs are written, however late it comes in the net.
+const LANES: usize = COMPUTE_LANES + 1;
 
 /// A step that writes more fills a GPU by itself, so that it may as well wait for memory.
 const SMALL_BYTES: usize = 2 << 20;
@@ -70,7 +74,7 @@ struct Resource {
 impl Resource {
     fn live_at(&mut self, moment: usize) {
         let life = self.life.get_or_insert(moment..moment);
-        life.end = life.end.max(moment + 1);
+        *life = life.start.min(moment)..life.end.max(moment + 1);
     }
 }
 
@@ -105,10 +109,18 @@ impl Timeline {
                 Access::State => resources[resource].accessed,
             });
             let demand = demand.fold(Clock::default(), Clock::join);
-            let lane = if branches { choose_lane(demand, tails) } else { 0 };
+            let lane = match (branches, placement.steps[step].operation.is::<Collective>()) {
+                (false, _) => 0,
+                (true, false) => choose_lane(demand, tails),
+                (true, true) => COMPUTE_LANES,
+            };
             tails.0[lane] = step + 1;
             for (resource, access) in accesses(step) {
                 let resource = &mut resources[resource];
+                if lane == COMPUTE_LANES {
+                    // Memory that a step in between had used would hold it back.
+                    resource.live_at(demand.0.into_iter().fold(0, usize::max) + 1);
+                }
                 resource.live_at(step + 1);
                 resource.accessed.0[lane] = step + 1;
                 if access != Access::Input {
@@ -147,8 +159,8 @@ impl Timeline {
 /// The lane that ends in a step that is waited for anyway, or else the one that has rested longest.
 fn choose_lane(demand: Clock, tails: Clock) -> usize {
     let follows = |&lane: &usize| tails.0[lane] > 0 && demand.0[lane] == tails.0[lane];
-    let followed = (0..LANES).filter(follows).max_by_key(|&lane| tails.0[lane]);
-    followed.or_else(|| (0..LANES).min_by_key(|&lane| tails.0[lane])).unwrap_or(0)
+    let followed = (0..COMPUTE_LANES).filter(follows).max_by_key(|&lane| tails.0[lane]);
+    followed.or_else(|| (0..COMPUTE_LANES).min_by_key(|&lane| tails.0[lane])).unwrap_or(0)
 }
 
 /// For each step, all that is done when it is, and the steps that it must wait for explicitly.
