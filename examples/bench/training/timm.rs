@@ -86,11 +86,11 @@ impl Layers<'_, '_, '_> {
             let packed = packed.reshape(gpu, [batch, tokens, 3 * HEADS, width / HEADS])?;
             let [q, k, v] = packed.chunk(2)?;
             let y = Attention::new().sequence_major(true).train(gpu, q, k, v, None)?.y;
-            x = gpu.add(&self.linear(&name("attn.proj"), &*y.reshape(gpu, x.dims())?)?, &x)?;
+            x = gpu.add(&self.linear(&name("attn.proj"), &y.reshape(gpu, x.dims())?)?, &x)?;
             let y = self.linear(&name("mlp.fc1"), &self.layer_norm(&name("norm2"), &x)?)?;
             x = gpu.add(&self.linear(&name("mlp.fc2"), &Gelu.forward(gpu, &y)?)?, &x)?;
         }
-        self.linear("head", &*self.layer_norm("norm", &x)?.select(1, 0)?)
+        self.linear("head", &self.layer_norm("norm", &x)?.select(1, 0)?)
     }
 
     fn conv_norm(
