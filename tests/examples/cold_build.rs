@@ -44,6 +44,8 @@ fn build(package: &Package) -> [f64; 2] {
     let mut cargo = package.cargo("build --offline");
     cargo.args(env::args_os().skip(1)).env("CARGO_TARGET_DIR", target.path());
     cargo.env_remove("CARGO_PROFILE_DEV_DEBUG").env("RUSTC_WRAPPER", "");
+    // Cargo builds a path dependency incrementally, which is slower, but not the README's from git.
+    cargo.env("CARGO_INCREMENTAL", "0");
     let (start, spent) = (Instant::now(), children_cpu_seconds());
     cargo.succeeds();
     [start.elapsed().as_secs_f64(), children_cpu_seconds() - spent]
