@@ -44,7 +44,12 @@ const SCRIPTS: &[(&str, &str)] = &[
 /// Marks a folder as a bundle, and holds its format, commit and parts.
 const MANIFEST: &str = "bundle.txt";
 
-const MAX_BINARY_BYTES: u64 = 45_000_000;
+/// The programs share most of their code, so with a dictionary that spans several of them they
+/// shrink to a seventh.
+const ARCHIVE: &str = "programs.tar.xz";
+const XZ_OPTIONS: &str = "--threads=1 --lzma2=preset=1,dict=64MiB";
+
+const MAX_ARCHIVE_BYTES: u64 = 45_000_000;
 
 pub(crate) fn part_names() -> Vec<&'static str> {
     PARTS.iter().map(|(name, _)| *name).collect()
@@ -70,13 +75,15 @@ pub(crate) fn run(machine: &Machine, bundle: &Path, parts: &[String]) -> Result<
     fs::create_dir_all(bundle).with_context(|| format!("cannot make {}", bundle.display()))?;
     let manifest = format!("format 1\ncommit {}\nparts {}\n", commit(), parts.join(" "));
     fs::write(bundle.join(MANIFEST), manifest)?;
-    for name in ["bin", "tests"].into_iter().chain(SCRIPTS.iter().map(|(_, name)| *name)) {
+    for name in
+        ["bin", "tests", "unpacked"].into_iter().chain(SCRIPTS.iter().map(|(_, name)| *name))
+    {
         if bundle.join(name).exists() {
             fs::remove_dir_all(bundle.join(name))?;
         }
     }
 
-    let mut bytes = 0;
+    let staging = tempfile::tempdir()?;
     for program in &built {
         let name = match program.is_test {
             true => format!("tests/{}-{}{EXE_SUFFIX}", program.package, program.name),
@@ -85,20 +92,24 @@ pub(crate) fn run(machine: &Machine, bundle: &Path, parts: &[String]) -> Result<
             }
             false => continue,
         };
-        let size = copy(&program.path, &bundle.join(&name))?;
+        let size = copy(&program.path, &staging.path().join(&name))?;
+        copy(&root().join("xtask/launch.sh"), &bundle.join(&name))?;
         eprintln!("{:6.1} MB  {name}", megabytes(size));
-        bytes += size;
     }
+    let mut tar = command("tar", "--create --xz --sort=name --file - .");
+    tar.current_dir(staging.path()).env("XZ_OPT", XZ_OPTIONS);
+    tar.stdout(fs::File::create(bundle.join(ARCHIVE))?).run()?;
+    let bytes = fs::metadata(bundle.join(ARCHIVE))?.len();
     for (source, name) in SCRIPTS {
         copy_scripts(&root().join(source), &bundle.join(name))?;
     }
     copy(&root().join("xtask/run.sh"), &bundle.join("run.sh"))?;
 
-    eprintln!("{:6.1} MB  in all; run {}", megabytes(bytes), bundle.join("run.sh").display());
+    eprintln!("{:6.1} MB  packed; run {}", megabytes(bytes), bundle.join("run.sh").display());
     ensure!(
-        bytes < MAX_BINARY_BYTES,
-        "the binaries exceed {} MB; name fewer parts, or one GPU in CUDA_ARCHS",
-        megabytes(MAX_BINARY_BYTES)
+        bytes < MAX_ARCHIVE_BYTES,
+        "the packed programs exceed {} MB; name fewer parts, or one GPU in CUDA_ARCHS",
+        megabytes(MAX_ARCHIVE_BYTES)
     );
     Ok(())
 }
