@@ -13,7 +13,6 @@ mod suite;
 
 use anyhow::{Result, bail, ensure};
 use cudnn_safe::Options;
-use tempfile::TempDir;
 
 use crate::backend::{Backend, Gpu, Reference};
 use crate::case::{Source, Type};
@@ -25,10 +24,7 @@ const TF32: &str = "tf32_conv";
 
 #[test]
 fn gpu_agrees_with_pytorch_and_onnx() -> Result<()> {
-    // Shared by the threads, so that each kernel is compiled about once.
-    let cache = TempDir::new()?;
-    let options = Options::new().plan_cache(cache.path().join("plans"));
-    Suite::chosen()?.run(|| Gpu::new(options.clone()))
+    Suite::chosen()?.run(|| Gpu::new(Options::new()))
 }
 
 #[test]

@@ -137,6 +137,8 @@ def _onnx_attention(test: OnnxTest) -> Node:
     settings, y = test.attributes, test.outputs[0]
     if settings.get("softcap"):
         raise LeftOut("a soft cap on the scores")
+    if max(settings.get(f"{side}_window_size", -1) for side in ("left", "right")) >= 0:
+        raise LeftOut("a sliding window")
     if sequence_major := q.dim() == 3:
         q, y = (x.unflatten(2, [settings["q_num_heads"], -1]) for x in (q, y))
         k, v = (x.unflatten(2, [settings["kv_num_heads"], -1]) for x in (k, v))
@@ -146,6 +148,8 @@ def _onnx_attention(test: OnnxTest) -> Node:
             raise LeftOut("a causal mask whose diagonal meets no corner")
         causal = causal and "bottom_right"
         k, v = (x.transpose(2, along) for x in test.outputs[1:3])
+    if key_lengths is not None:
+        causal = causal and "bottom_right"
     is_bool = mask is not None and mask.dtype == torch.bool
     if mask is not None:
         mask = F.pad(mask, [0, k.shape[along] - mask.shape[-1]], value=0 if is_bool else -math.inf)
@@ -153,8 +157,8 @@ def _onnx_attention(test: OnnxTest) -> Node:
     operation = {"kind": "attention", "sequence_major": sequence_major, "causal": causal}
     ports = ["q", "k", "v", "mask" if is_bool else "bias", "key_lengths"]
     case = test.case(operation | {"scale": settings.get("scale")}, ports)
-    # ONNX rounds every step to float16, so its own values are off by a unit in the last place.
-    case.output("y", y, floor=1.0 if y.dtype == torch.float16 else 0.0)
+    # ONNX rounds every step to a half type, so its own values are off by a unit in the last place.
+    case.output("y", y, floor={torch.float16: 1.0, torch.bfloat16: 8.0}.get(y.dtype, 0.0))
     return case
 
 

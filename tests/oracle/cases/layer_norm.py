@@ -140,6 +140,11 @@ FAMILIES: list[Family] = [
     ("lrn", 32, lrn),
 ]
 
-_ONNX_NORMS = ["layernormalization", "rmsnormalization", "groupnormalization", "instancenorm"]
+_ONNX_NORMS = [
+    "layernormalization",
+    "rmsnormalization",
+    "groupnormalization",
+    "instance_normalization",
+]
 
 ONNX_TESTS = {**{module: Onnx(_onnx_norm) for module in _ONNX_NORMS}, "lrn": Onnx(_onnx_lrn)}

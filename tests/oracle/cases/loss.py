@@ -111,4 +111,4 @@ FAMILIES: list[Family] = [
     ("elementwise_loss", 120, elementwise),
 ]
 
-ONNX_TESTS = {"softmaxcrossentropy": Onnx(_onnx_cross_entropy)}
+ONNX_TESTS = {"softmax_cross_entropy_loss": Onnx(_onnx_cross_entropy)}
