@@ -198,3 +198,19 @@ fn a_data_gradient_with_a_stride_past_16_bits() {
             "placements":[{"order":"ChannelsLast"}]}"#,
     );
 }
+
+/// cuDNN's gradient misreads a bias that is broadcast along the queries.
+#[test]
+fn a_bias_that_all_queries_share_reaches_the_gradient_of_attention() {
+    fuzz::check(
+        r#"{"call":"Allocating","data":"Constant","element":"Bf16","operation":{"Attention":{"backward":true,"batch":3,"bias":[true,true,true,false],"causal":null,"depth":40,"dropout":null,"group":3,"key_heads":6,"key_lengths":null,"keys":2,"mask":null,"queries":3,"query_lengths":null,"scale":null,"sequence_major":false,"training":false,"value_depth":40}},"placements":[{"broadcast":[0,2,3],"gaps":[5],"offset":0,"order":"ChannelsLast","squeezed":true},{"broadcast":[],"gaps":[0,0,0,2],"offset":0,"order":"ChannelsLast","squeezed":false}],"seed":3038606317,"settings":{"deterministic":false,"propagate_nan":false,"require_cudnn":false,"tf32":false,"tune":false,"workspace_limit":null}}"#,
+    );
+}
+
+/// With a mask in a tensor, cuDNN's gradient leaves dropout's scale in the output's products.
+#[test]
+fn dropout_scales_the_whole_gradient_of_attention() {
+    fuzz::check(
+        r#"{"call":"Into","data":"Signed","element":"F16","operation":{"Attention":{"backward":true,"batch":1,"bias":null,"causal":null,"depth":128,"dropout":0.1,"group":1,"key_heads":5,"key_lengths":"I64","keys":16,"mask":null,"queries":4,"query_lengths":null,"scale":null,"sequence_major":true,"training":true,"value_depth":128}},"placements":[{"broadcast":[],"gaps":[],"offset":3,"order":"ChannelsLast","squeezed":false},{"broadcast":[],"gaps":[],"offset":0,"order":"ChannelsLast","squeezed":false},{"broadcast":[],"gaps":[0,11],"offset":14,"order":{"Shuffled":946284384},"squeezed":false}],"seed":1318034377,"settings":{"deterministic":false,"propagate_nan":false,"require_cudnn":false,"tf32":false,"tune":false,"workspace_limit":null}}"#,
+    );
+}

@@ -8,12 +8,13 @@ pub(crate) struct FusedAttention {
     pub(crate) q: Region,
     pub(crate) k: Region,
     pub(crate) v: Region,
-    /// This and the next are read by a gradient, and otherwise written.
+    /// This and the next are read by a gradient, and otherwise written. A gradient takes `y`
+    /// divided by dropout's scale.
     pub(crate) y: Region,
     /// Packed, with a head size of 1.
     pub(crate) log_sum_exp: Option<Region>,
     pub(crate) scale: f64,
-    /// Packed. Any dimension but the last may be 1.
+    /// Packed. The batch and the heads may be 1, and so may the queries outside a gradient.
     pub(crate) bias: Option<Region>,
     /// Of the queries and of the keys, as `i32` of `[batch, 1, 1, 1]`. cuDNN trusts their values.
     pub(crate) lengths: Option<[Region; 2]>,

@@ -97,13 +97,13 @@ impl Pattern {
             self.in_memory([q, y, log_sum_exp, dy, dq, dk, dv, row_products]);
         let [kt, vt] = [self.transposed_in_memory(k)?, self.transposed_in_memory(v)?];
         let scale = self.number(scale, DataType::F32);
-        let share_kept = self.number(dropout.map_or(1.0, |mask| mask.scale.recip()), DataType::F32);
+        let one = self.number(1.0, DataType::F32);
         let kept = dropout.map(|mask| self.graph.tensor(mask.kept));
         let dropout_scale = dropout.map(|mask| self.number(mask.scale, DataType::F32));
 
         let products = self.binary(MUL, dy, y);
         let sums = self.reduce(SUM, products, row_products.desc);
-        self.pointwise(MUL, sums, Some(share_kept), row_products);
+        self.pointwise(MUL, sums, Some(one), row_products);
 
         let scores = self.scores(q, kt, scale)?;
         let shifted = self.binary(SUB, scores, log_sum_exp);

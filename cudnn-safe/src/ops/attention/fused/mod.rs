@@ -44,10 +44,10 @@ impl Staging<'_, '_> {
             q: self.input(Q)?,
             k: self.input(K)?,
             v: self.input(V)?,
-            y: if backward { self.input(Y) } else { self.output(Y) }?,
+            y: if backward { self.unscaled_output() } else { self.output(Y) }?,
             log_sum_exp: self.log_sum_exp(backward)?,
             scale: operands.attention.scale_for(operands.sizes),
-            bias: self.bias()?,
+            bias: self.bias(backward)?,
             lengths: with_lengths.then(|| self.lengths()).transpose()?,
             causal,
             hidden_score,
@@ -74,6 +74,16 @@ impl Staging<'_, '_> {
         })
     }
 
+    /// The output without dropout's scale. The gradient's graph has a factor for that, which
+    /// cuDNN 9.19 ignores when the mask is a tensor.
+    fn unscaled_output(&mut self) -> Result<Region> {
+        let y = self.input(Y)?;
+        let Some((dropout, _)) = self.operands.dropout() else { return Ok(y) };
+        let unscaled = self.recipe.scratch(packed(y.desc.dims())?, self.data_type);
+        self.recipe.assign(unscaled, &(Expr::Tensor(y) * dropout.scale().recip()))?;
+        Ok(unscaled)
+    }
+
     /// Packed. A gradient gets 0 for a row that sees no key, whose −∞ would give NaN.
     fn log_sum_exp(&mut self, backward: bool) -> Result<Option<Region>> {
         let Some(region) = self.operands.log_sum_exp()? else { return Ok(None) };
@@ -89,10 +99,11 @@ impl Staging<'_, '_> {
         }))
     }
 
-    /// The mask and the bias as one tensor, which is repeated along nothing but the keys.
-    fn bias(&mut self) -> Result<Option<Region>> {
+    /// The mask and the bias as one tensor. It is written out along the keys, and for a gradient
+    /// along the queries too, or cuDNN 9.14 and 9.19 give wrong values with no error.
+    fn bias(&mut self, backward: bool) -> Result<Option<Region>> {
         let mut given = [self.operands.over_scores(BIAS)?, self.operands.over_scores(MASK)?];
-        for dim in 0..3 {
+        for dim in 0..if backward { 2 } else { 3 } {
             if given.iter().flatten().all(|x| x.desc.strides()[dim] == 0) {
                 for x in given.iter_mut().flatten() {
                     *x = x.narrow(dim, 0..1)?;
