@@ -78,7 +78,8 @@ fn an_lstm_runs_forward_and_backward_on_cudnn_and_on_our_kernels() {
         assert_close(gpu, &outputs.h_n, &expected["h_n"]);
         assert_close(gpu, &outputs.c_n.unwrap(), &expected["c_n"]);
 
-        let gradients = bound.backward(gpu, x, &device_dy, None, None).unwrap();
+        let mut gradients = bound.backward(gpu, x, &outputs.y, None, None).unwrap();
+        bound.backward_into(gpu, x, &device_dy, None, None, &mut gradients).unwrap();
         let mut all = vec![gradients.x, gradients.h_0, gradients.c_0.unwrap()];
         all.extend(gradients.weights);
         assert_eq!(all.len(), lstm.host.len());

@@ -28,7 +28,7 @@ use crate::{
         Port, Ports,
         port::{DX, DY, X, Y},
     },
-    shape::{Element, Index, Layout},
+    shape::{Element, Index, Layout, TensorDesc},
     tensor::{Tensor, TensorRef},
 };
 
@@ -139,26 +139,76 @@ impl<'a, T: Element> BoundRnn<'a, T> {
         dh_n: Option<&TensorRef<T>>,
         dc_n: Option<&TensorRef<T>>,
     ) -> Result<RnnGradients<T>> {
-        let mut inputs = self.inputs(x.as_ref())?.with(DY, dy.as_ref().memory());
-        inputs.extend(given(LAST_GRADIENTS, [dh_n, dc_n]));
+        let inputs = self.backward_inputs(x.as_ref(), dy.as_ref(), [dh_n, dc_n])?;
         let descs = inputs.map(|input| *input.desc());
-        let mut results = gpu.call(RnnBackward { rnn: self.rnn.clone(), weights: true }, inputs)?;
-
-        let (shape, space) = (self.rnn.shape(&descs)?, results.take::<T>(DWEIGHTS));
-        let (copy, mut weights) = (Convert::new(T::TYPE, Layout::ChannelsFirst), Vec::new());
-        for pass in 0..shape.passes() {
-            for &(desc, first) in &shape.weights(pass)?[..self.rnn.weight_ports().len()] {
-                let part = space.memory().narrow(0, first..first + desc.len())?.part((desc, 0));
-                weights.push(gpu.call(copy, [(X, &part)])?.take(Y));
-            }
-        }
-        let c_0 = (self.rnn.states() > 1).then(|| results.take(FIRST_GRADIENTS[1]));
+        let mut results = gpu.call(self.backward_pass(), inputs)?;
+        let space = results.take(DWEIGHTS);
+        let parts = self.weight_gradients(&descs, &space)?;
+        let copy = |part| Ok(gpu.call(Self::COPY, [(X, part)])?.take(Y));
         Ok(RnnGradients {
             x: results.take(DX),
-            weights,
+            weights: parts.iter().map(copy).collect::<Result<_>>()?,
             h_0: results.take(FIRST_GRADIENTS[0]),
-            c_0,
+            c_0: (self.rnn.states() > 1).then(|| results.take(FIRST_GRADIENTS[1])),
         })
+    }
+
+    /// As [`backward`](Self::backward), into the tensors that an earlier call of it gave.
+    pub fn backward_into(
+        &self,
+        gpu: &Cudnn,
+        x: impl AsRef<TensorRef<T>>,
+        dy: impl AsRef<TensorRef<T>>,
+        dh_n: Option<&TensorRef<T>>,
+        dc_n: Option<&TensorRef<T>>,
+        gradients: &mut RnnGradients<T>,
+    ) -> Result<()> {
+        let RnnGradients { x: dx, weights, h_0, c_0 } = gradients;
+        ensure!(
+            (weights.len(), c_0.is_some()) == (self.weights.len(), self.rnn.states() > 1),
+            "the gradients are those of another recurrent network"
+        );
+        let mut operands = self.backward_inputs(x.as_ref(), dy.as_ref(), [dh_n, dc_n])?;
+        let descs = operands.map(|input| *input.desc());
+        let space = gpu.zeros([self.rnn.shape(&descs)?.weight_count()], Layout::ChannelsFirst)?;
+        operands.extend([(DX, dx.memory()), (DWEIGHTS, space.memory())]);
+        operands.extend(given(FIRST_GRADIENTS, [Some(h_0), c_0.as_deref()]));
+        gpu.run(self.backward_pass(), operands.as_slice())?;
+        let parts = self.weight_gradients(&descs, &space)?;
+        let mut pairs = parts.iter().zip(weights);
+        pairs.try_for_each(|(part, dw)| gpu.run(Self::COPY, &[(X, part), (Y, dw.memory())]))
+    }
+
+    const COPY: Convert = Convert::new(T::TYPE, Layout::ChannelsFirst);
+
+    fn backward_pass(&self) -> RnnBackward {
+        RnnBackward { rnn: self.rnn.clone(), weights: true }
+    }
+
+    fn backward_inputs<'b>(
+        &'b self,
+        x: &'b TensorRef<T>,
+        dy: &'b TensorRef<T>,
+        last: [Option<&'b TensorRef<T>>; 2],
+    ) -> Result<Ports<&'b Memory>> {
+        let mut inputs = self.inputs(x)?.with(DY, dy.memory());
+        inputs.extend(given(LAST_GRADIENTS, last));
+        Ok(inputs)
+    }
+
+    /// Each weight's part of `space`, which holds the gradients of them all.
+    fn weight_gradients(
+        &self,
+        inputs: &Ports<TensorDesc>,
+        space: &Tensor<T>,
+    ) -> Result<Vec<Memory>> {
+        let (shape, mut parts) = (self.rnn.shape(inputs)?, Vec::new());
+        for pass in 0..shape.passes() {
+            for &(desc, first) in &shape.weights(pass)?[..self.rnn.weight_ports().len()] {
+                parts.push(space.memory().narrow(0, first..first + desc.len())?.part((desc, 0)));
+            }
+        }
+        Ok(parts)
     }
 
     fn inputs<'b>(&'b self, x: &'b TensorRef<T>) -> Result<Ports<&'b Memory>> {

@@ -65,10 +65,12 @@ struct OnCudnn<'a> {
 
 impl OnCudnn<'_> {
     /// A persistent algorithm, where PyTorch takes one. Elsewhere they are slower, or cuDNN
-    /// refuses them only once they are launched.
+    /// refuses them only once they are launched. Their activations keep about four digits.
     fn persistent(&self) -> Option<RnnAlgorithm> {
-        let Staging { context: RecipeContext { device, .. }, shape, element, .. } = self.staging;
-        if self.padded || !matches!(element, DataType::F16 | DataType::F32) {
+        let Staging { context: RecipeContext { device, policy, .. }, shape, element, .. } =
+            self.staging;
+        let may_round = element == DataType::F16 || (element == DataType::F32 && policy.tf32);
+        if self.padded || !may_round {
             return None;
         }
         let [forward, backward] = if shape.cell.gates() == 1 { [384, 256] } else { [192, 128] };

@@ -76,6 +76,15 @@ fn a_persistent_algorithm_is_tried_first_unless_the_lengths_differ() {
 }
 
 #[test]
+fn exact_f32_takes_no_persistent_algorithm() {
+    let mut forward =
+        rnn_problems(&Rnn::lstm(), DataType::F32, [3, 2, 8, 8], &[]).unwrap().remove(0);
+    assert_eq!(recipes(&forward).len(), 2);
+    forward.policy.tf32 = true;
+    assert_eq!(recipes(&forward).len(), 3);
+}
+
+#[test]
 fn cudnn_is_not_offered_what_it_cannot_take() {
     let small = [3, 2, 4, 4];
     for (rnn, sizes, optional) in [
