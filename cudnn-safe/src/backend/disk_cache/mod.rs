@@ -25,6 +25,11 @@ use std::{
 
 const HEADER: &[u8] = b"cudnn-safe plan cache, format 1\n";
 const SIZE_LIMIT: u64 = 256 << 20;
+
+/// How often the folder is listed while a whole limit's worth is written to it. Listing it for each
+/// entry would take quadratic time.
+const EVICTIONS: u64 = 64;
+
 const EXTENSION: &str = "cudnn-plan";
 
 /// Where the options put the cache.
@@ -77,13 +82,17 @@ impl DiskCache {
     pub(crate) fn write(&self, key: &str, payload: &[u8]) {
         let (Some(folder), Some(path)) = (&self.folder, self.path(key)) else { return };
         let body = [&keyed(key), payload].concat();
-        let bytes = [HEADER, &hash(&body).to_le_bytes(), &body].concat();
+        let checksum = hash(&body);
+        let bytes = [HEADER, &checksum.to_le_bytes(), &body].concat();
         // A draft has the entries' extension, so that one left by a kill is evicted like them.
         static DRAFTS: AtomicU64 = AtomicU64::new(0);
         let draft = DRAFTS.fetch_add(1, Ordering::Relaxed);
         let draft = path.with_extension(format!("{}-{draft}.{EXTENSION}", process::id()));
         let written = private::write_file(&draft, &bytes).and_then(|()| fs::rename(&draft, &path));
-        if let Err(error) = written.and_then(|()| evict(folder, self.size_limit)) {
+        // The checksum serves as a random number, so processes need share no count.
+        let evicts = checksum % self.size_limit.div_ceil(EVICTIONS) < bytes.len() as u64;
+        let trim = |()| if evicts { evict(folder, self.size_limit) } else { Ok(()) };
+        if let Err(error) = written.and_then(trim) {
             log::debug!("cannot keep {}: {error}", path.display());
             let _ = fs::remove_file(draft);
         }
