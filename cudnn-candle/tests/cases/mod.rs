@@ -27,9 +27,9 @@ pub(crate) type Family = fn(&mut Rng) -> Case;
 
 /// Runs `count` cases of each family, and returns how each that failed did so.
 pub(crate) fn failures(device: &Device, dtype: DType, count: u64) -> Vec<String> {
-    let cases = FAMILIES.iter().flat_map(|family| (0..count).map(move |seed| (family, seed)));
-    let failure = |(family, seed): (&Family, u64)| {
-        let rng = &mut Rng::with_seed(seed * 16 + dtype as u64);
+    let cases = (0..count).flat_map(|_| FAMILIES).zip(1000 * dtype as u64..);
+    let failure = |(family, seed): (Family, u64)| {
+        let rng = &mut Rng::with_seed(seed);
         let case = family(rng);
         let error = case.check(rng, device, dtype).err()?;
         Some(format!("{} on {dtype:?} {:?}, seed {seed}: {error}", case.name, case.operands))
