@@ -1,9 +1,6 @@
 //! Builds recipes into programs.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use super::{
     DiskCache, Engine, Program, Queue,
@@ -14,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    ir::{KernelCall, Operand, Ports, Recipe, Step, cudnn::CudnnGraph},
+    ir::{Operand, Ports, Recipe, Step, cudnn::CudnnGraph},
 };
 
 impl Queue {
@@ -46,7 +43,7 @@ impl Queue {
                     let plan = GemmPlan::new(&self.cudnn.stream, gemm, recipe.scratch_bytes)?;
                     Stage::Gemm(Box::new(plan))
                 }
-                Step::Kernel(call) => Stage::Kernel(self.load(call, disk)?),
+                Step::Kernel(call) => Stage::Kernel(Kernel::load(self.stream(), call, disk)?),
                 Step::Collective(call) => Stage::Collective(*call),
             })
         };
@@ -57,22 +54,7 @@ impl Queue {
     }
 
     /// Makes our own kernels in `recipe` ready, so that building it compiles none.
-    pub(crate) fn load_kernels(&mut self, recipe: &Recipe, disk: &DiskCache) -> Result<()> {
-        recipe.steps.iter().try_for_each(|step| match step {
-            Step::Kernel(call) => self.load(call, disk).map(drop),
-            _ => Ok(()),
-        })
-    }
-
-    fn load(&mut self, call: &KernelCall, disk: &DiskCache) -> Result<Kernel> {
-        let (stream, started) = (&self.cudnn.stream, Instant::now());
-        let kernel = Kernel::load(stream, call, disk);
-        self.compile_time += started.elapsed();
-        kernel
-    }
-
-    /// How long [`build`](Self::build) has spent on our own kernels, over all calls.
-    pub(crate) fn compile_time(&self) -> Duration {
-        self.compile_time
+    pub(crate) fn load_kernels(&self, recipe: &Recipe, disk: &DiskCache) -> Result<()> {
+        recipe.kernels().try_for_each(|call| Kernel::load(self.stream(), call, disk).map(drop))
     }
 }

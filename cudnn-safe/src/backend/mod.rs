@@ -54,7 +54,7 @@ pub(crate) use self::{
     exit::{ExitGuard, GuardedDrop, close_before_destructors},
     foreign_buffer::{borrow, borrow_mut},
     handover::{give_slice, take_slice},
-    kernel::{TracedKernel, UserKernel},
+    kernel::{TracedKernel, UserKernel, load_together},
     memory::Memory,
     platform::Platform,
     program::Program,

@@ -5,6 +5,8 @@ use cuda_locate::Version;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Platform {
     pub(crate) cudnn: Version,
+    /// The newest CUDA that the driver has.
+    pub(crate) driver: Version,
     /// The cuBLASLt that some of cuDNN's engines call.
     pub(crate) cublas: Option<Version>,
     /// The GPU's own compute capability, such as 90.

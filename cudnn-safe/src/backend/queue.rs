@@ -5,7 +5,6 @@ use std::{
     ptr,
     sync::Arc,
     thread::{self, ThreadId},
-    time::Duration,
 };
 
 use cudarc::driver::{CudaStream, LaunchConfig};
@@ -34,7 +33,6 @@ use crate::{
 pub(crate) struct Queue {
     recordings: HashMap<ThreadId, Recording>,
     workspace: Arc<Workspace>,
-    pub(super) compile_time: Duration,
     /// Room for a launch's addresses, so that a launch allocates nothing.
     addresses: Vec<u64>,
     pub(super) cudnn: CudnnHandle,
@@ -50,7 +48,6 @@ impl Queue {
             recordings: HashMap::new(),
             cudnn: CudnnHandle::new(stream)?,
             workspace,
-            compile_time: Duration::ZERO,
             addresses: Vec::new(),
             capture_streams: Vec::new(),
             copy_streams: CopyStreams::default(),

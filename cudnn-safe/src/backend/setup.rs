@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub(super) struct Setup {
-    driver: &'static Driver,
+    pub(super) driver: &'static Driver,
     pub(super) gpu: &'static Gpu,
     pub(super) library: &'static Library,
     /// The CUDA that cuDNN was built with.

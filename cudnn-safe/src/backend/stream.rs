@@ -79,6 +79,7 @@ impl Stream {
         let identity = format!("{setup}, {processors} SMs");
         let platform = Platform {
             cudnn: library.version(),
+            driver: setup.driver.cuda_version(),
             cublas: cublas_version(setup.cuda.major()),
             architecture: setup.gpu.architecture(),
         };

@@ -38,7 +38,27 @@ pub(super) fn rewrite(
     source: &Net,
     mut rule: impl FnMut(&mut Rewriter, &Node) -> Result<()>,
 ) -> Result<Net> {
-    let rewritten = copy(source, &mut rule)?;
+    rewrite_with(source, add_as_it_is, &mut rule)
+}
+
+/// Gives the outputs of a node that `source` has, by adding nodes on its inputs' copies.
+type Expansion = fn(&mut Rewriter, &AnyOperation, Ports<Value>) -> Result<Ports<Value>>;
+
+fn add_as_it_is(
+    new: &mut Rewriter,
+    operation: &AnyOperation,
+    inputs: Ports<Value>,
+) -> Result<Ports<Value>> {
+    new.add_node(operation.clone(), inputs)
+}
+
+/// As [`rewrite`], with `expand` in the place of each node that has effects.
+pub(super) fn rewrite_with(
+    source: &Net,
+    expand: Expansion,
+    mut rule: impl FnMut(&mut Rewriter, &Node) -> Result<()>,
+) -> Result<Net> {
+    let rewritten = copy(source, expand, &mut rule)?;
     let uses = count_uses(&rewritten);
     let is_whole = rewritten.origins().all(|(value, origin)| match origin {
         Origin::Constant(_) => uses[value.index()] > 0,
@@ -50,10 +70,14 @@ pub(super) fn rewrite(
 
 /// The net without the nodes and the constants that nothing depends on.
 pub(super) fn prune(source: &Net) -> Result<Net> {
-    copy(source, &mut |_, _| Ok(()))
+    copy(source, add_as_it_is, &mut |_, _| Ok(()))
 }
 
-fn copy(source: &Net, rule: &mut dyn FnMut(&mut Rewriter, &Node) -> Result<()>) -> Result<Net> {
+fn copy(
+    source: &Net,
+    expand: Expansion,
+    rule: &mut dyn FnMut(&mut Rewriter, &Node) -> Result<()>,
+) -> Result<Net> {
     let (uses, constant) = (count_uses(source), find_constants(source));
     let mut new = Rewriter::new();
     new.copies.extend(source.origins().map(|(value, _)| value));
@@ -71,7 +95,8 @@ fn copy(source: &Net, rule: &mut dyn FnMut(&mut Rewriter, &Node) -> Result<()>) 
     for (index, node) in early.into_iter().chain(late) {
         new.offered = index;
         let inputs = node.inputs.map(|input| new.copies[input.index()]);
-        let outputs = new.add_node(node.operation.clone(), inputs.clone())?;
+        let add = if node.has_effects() { expand } else { add_as_it_is };
+        let outputs = add(&mut new, &node.operation, inputs.clone())?;
         let pairs = || node.outputs.0.values().zip(outputs.values());
         pairs().for_each(|(old, &copy)| new.acquire(copy, uses[old.index()]));
         inputs.values().for_each(|&input| new.release(input, 1));

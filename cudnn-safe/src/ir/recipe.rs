@@ -6,14 +6,14 @@ use super::{
 };
 
 /// Steps over an operation's operands and scratch memory. At most one of them is a cuDNN graph.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Recipe {
     pub(crate) steps: Vec<Step>,
     /// The bytes that its intermediate tensors take.
     pub(crate) scratch_bytes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Step {
     /// It needs an engine, which the planner chooses.
     Cudnn(CudnnGraph),
@@ -35,6 +35,13 @@ impl Recipe {
     pub(crate) fn gemms(&self) -> impl Iterator<Item = &Gemm> {
         self.steps.iter().filter_map(|step| match step {
             Step::Gemm(gemm) => Some(&**gemm),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &KernelCall> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Kernel(call) => Some(call),
             _ => None,
         })
     }

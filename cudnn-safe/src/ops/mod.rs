@@ -23,6 +23,7 @@ mod forward;
 pub(crate) mod fused;
 pub(crate) mod gather;
 pub(crate) mod grid_sample;
+mod implicit_gemm;
 pub(crate) mod linear;
 pub(crate) mod loss;
 pub(crate) mod lrn;

@@ -7,7 +7,7 @@ use super::{
     reject::{RejectReason, reject_reason},
 };
 use crate::{
-    backend::{DiskCache, Engine, EngineNote, Heuristic, Program, Queue},
+    backend::{DiskCache, Engine, EngineNote, Heuristic, Program, Queue, load_together},
     error::{Error, ErrorKind, Result},
     ir::{Policy, Problem, Recipe, cudnn::CudnnGraph},
 };
@@ -33,6 +33,7 @@ impl Candidate<'_> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Choice<'a> {
     pub(super) recipe: &'a Recipe,
     pub(super) program: Arc<Program>,
@@ -90,6 +91,21 @@ impl<'a> Search<'a> {
             let program = self.queue.build(&self.problem.operands, recipe, None, self.disk)?;
             Ok(Choice { recipe, program })
         })
+    }
+
+    /// Compiles as many of the recipes' kernels as the host can at once, in their order. Returns
+    /// for each recipe whether it now needs no compiling.
+    pub(super) fn compile_together<'r>(
+        &mut self,
+        recipes: impl Iterator<Item = &'r Recipe> + Clone,
+    ) -> Vec<bool> {
+        let calls = Vec::from_iter(recipes.clone().flat_map(Recipe::kernels));
+        let mut compiled = load_together(self.queue.stream(), &calls, self.disk).into_iter();
+        recipes
+            .map(|recipe| {
+                recipe.kernels().fold(true, |all, _| all & (compiled.next() == Some(true)))
+            })
+            .collect()
     }
 
     /// The proposals that are [allowed](Self::allows).

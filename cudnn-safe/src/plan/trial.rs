@@ -112,7 +112,7 @@ impl fmt::Debug for Trial {
             }
             None => match self.recipe.gemms().next() {
                 Some(gemm) => write!(f, "{gemm}"),
-                None => f.write_str("no engine"),
+                None => self.recipe.kernels().try_for_each(|call| write!(f, "{call}; ")),
             },
         }
     }

@@ -1,10 +1,15 @@
 //! Chooses a program by timing the candidates.
 
-use std::{collections::HashSet, time::Instant};
+use std::{
+    collections::HashSet,
+    mem, ptr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::search::{Candidate, Choice, Search};
 use crate::{
-    backend::{Heuristic, Timer},
+    backend::{EngineId, Heuristic, Program, Timer},
     error::Result,
     ir::{
         Arguments, Array, Code, DeviceProperties, Problem, Recipe, Source, cuda_type,
@@ -17,14 +22,22 @@ use crate::{
 
 static NOISE: Source = Source { text: include_str!("noise.cu"), includes: &[&MAP, &RANDOM] };
 
-/// How many of the fastest are timed again, for longer, since one short measurement is noisy.
+/// How many of the fastest are timed again beside the untuned choice, since one short measurement
+/// is noisy.
 const FINALISTS: usize = 4;
 
-/// About how long one measurement runs, in microseconds.
+/// About how long one measurement runs, in microseconds. A longer launch is not timed again.
 const MEASUREMENT: f32 = 150.0;
 
-/// More than the host needs to queue any one program, in microseconds.
+/// The part of the budget that is kept for the finalists, in microseconds.
+const FINAL_TIME: f32 = 16.0 * MEASUREMENT * (FINALISTS + 1) as f32;
+
+/// More than the host needs to queue any one program, and to load one, in microseconds.
 const HOST_TIME: f32 = 100.0;
+const LOAD_TIME: f32 = 50_000.0;
+
+/// A candidate must take less than this share of the untuned choice's time, or noise would decide.
+const MARGIN: f32 = 0.99;
 
 /// Far more than any rounding, and far less than the error of an output that was left unwritten.
 const DISAGREEMENT: f64 = 0.1;
@@ -33,43 +46,166 @@ const DISAGREEMENT: f64 = 0.1;
 /// for instance for want of memory for the timer's buffers.
 pub(super) fn fastest<'a>(search: &mut Search<'a>) -> Option<Choice<'a>> {
     let problem = Some(search.problem).filter(|problem| problem.is_tuned())?;
-    let candidates = candidates(search);
-    if candidates.len() < 2 {
+    if matches!(search.recipes, [only] if only.cudnn_graph().is_none()) {
         return None;
     }
-    let timer = search.ok_or_keep(Timer::new(search.queue, &problem.operands))?;
     let noise = search.ok_or_keep(noise(problem, search.queue.stream().properties()))?;
+    // This is the one compilation that may come on top of the budget.
+    let ready = search.compile_together([&noise].into_iter().chain(search.recipes));
+    let started = Instant::now();
+    let untuned = search.first().ok()?;
+    let timer = search.ok_or_keep(Timer::new(search.queue, &problem.operands))?;
     let noise = search.queue.build(&problem.operands, &noise, None, search.disk);
-    let noise = search.ok_or_keep(noise)?;
-    let result_of = |search: &mut Search, choice: &Choice| -> Result<Array> {
-        timer.once(search.queue, &noise)?;
-        timer.once(search.queue, &choice.program)?;
+    let (noise, finalists) = (search.ok_or_keep(noise)?, Vec::new());
+    let mut race = Race { search, timer, noise, started, finalists };
+    let winners = race.run(&untuned, &ready[1..]);
+    drop(race);
+    // Some candidates took far more workspace than the winner will.
+    let _ = search.queue.release_memory();
+    winners?.into_iter().chain([untuned]).find_map(|choice| search.fits_in_memory(choice))
+}
+
+/// The timing of one problem's candidates. Times are in microseconds.
+struct Race<'s, 'a> {
+    search: &'s mut Search<'a>,
+    timer: Timer,
+    /// Fills the timer's buffers.
+    noise: Arc<Program>,
+    started: Instant,
+    /// Fastest first.
+    finalists: Vec<(f32, Choice<'a>)>,
+}
+
+impl<'a> Race<'_, 'a> {
+    /// The fastest candidate that beats `untuned` and agrees with it, if any. `ready` says of each
+    /// recipe whether its kernels are compiled.
+    fn run(&mut self, untuned: &Choice<'a>, ready: &[bool]) -> Option<Option<Choice<'a>>> {
+        let (first_launch, expected) = self.result_of(untuned)?;
+        let time = self.measure(untuned, first_launch)?;
+        self.rank(time, untuned.clone());
+        self.enter_all(untuned, ready);
+
+        self.finalists.retain(|(_, choice)| !Arc::ptr_eq(&choice.program, &untuned.program));
+        let bar = MARGIN * self.confirm(untuned, time);
+        let mut finalists = mem::take(&mut self.finalists);
+        finalists.iter_mut().for_each(|(time, choice)| *time = self.confirm(choice, *time));
+        finalists.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut faster =
+            finalists.into_iter().filter(|(time, _)| *time < bar).map(|(_, choice)| choice);
+        // An engine that skips part of its work would otherwise win.
+        Some(faster.find(|choice| {
+            let Some((_, actual)) = self.result_of(choice) else { return false };
+            let agrees = actual.error(&expected) <= DISAGREEMENT;
+            if !agrees {
+                let problem = self.search.problem;
+                log::warn!("{problem}: {} disagrees with {}", choice.program, untuned.program);
+            }
+            agrees
+        }))
+    }
+
+    /// Every recipe's first engine, then every recipe's second, so that any budget sees each recipe.
+    /// What must be compiled comes last.
+    fn enter_all(&mut self, untuned: &Choice<'a>, ready: &[bool]) {
+        let name = |recipe: &Recipe, engine: Option<EngineId>| (ptr::from_ref(recipe), engine);
+        let mut seen = HashSet::from([name(untuned.recipe, untuned.program.engine_id().cloned())]);
+        let mut later = Vec::new();
+        for heuristic in [Heuristic::A, Heuristic::B] {
+            for (recipe, is_ready) in self.search.recipes.iter().zip(ready) {
+                if !self.has_time_for(0.0) {
+                    return;
+                }
+                let found = self.search.candidates(recipe, heuristic).into_iter().filter(|found| {
+                    seen.insert(name(
+                        recipe,
+                        found.engine.as_ref().and_then(|engine| engine.id().ok()),
+                    ))
+                });
+                for (rank, candidate) in found.enumerate() {
+                    match (candidate.compiles() || !is_ready, rank) {
+                        (false, 0) => self.enter(candidate),
+                        order => later.push((order, candidate)),
+                    }
+                }
+            }
+        }
+        later.sort_by_key(|(order, _)| *order);
+        later.into_iter().for_each(|(_, candidate)| self.enter(candidate));
+    }
+
+    fn enter(&mut self, candidate: Candidate<'a>) {
+        if self.has_time_for(self.best())
+            && let Some(choice) = self.search.build(candidate, None)
+            && let first_launch = self.timer.once(self.search.queue, &choice.program)
+            && let Some(first_launch) = self.search.ok_or_keep(first_launch)
+            && let Some(time) = self.measure(&choice, first_launch)
+        {
+            self.rank(time, choice);
+        }
+    }
+
+    fn rank(&mut self, time: f32, choice: Choice<'a>) {
+        log::trace!("{}: {time:.1} µs as {}", self.search.problem, choice.program);
+        let place = self.finalists.partition_point(|(other, _)| *other <= time);
+        self.finalists.insert(place, (time, choice));
+        self.finalists.truncate(FINALISTS);
+    }
+
+    /// Improves on the time of a first launch, which also loads code, while the choice may win and
+    /// the budget allows.
+    fn measure(&mut self, choice: &Choice, first_launch: f32) -> Option<f32> {
+        let slowest = self.finalists.first().map_or(f32::INFINITY, |(best, _)| 1.5 * best);
+        let is_behind = |time, overhead| time > slowest + overhead;
+        let estimate = (first_launch - LOAD_TIME).max(self.best());
+        if is_behind(first_launch, LOAD_TIME)
+            || (estimate > MEASUREMENT && !self.has_time_for(estimate))
+        {
+            return Some(first_launch);
+        }
+        let time = self.timer.once(self.search.queue, &choice.program).and_then(|rough| {
+            if is_behind(rough, HOST_TIME)
+                || (rough > MEASUREMENT && !self.has_time_for(2.0 * rough))
+            {
+                return Ok(rough);
+            }
+            let count = launches(self.finalists.first().map_or(rough, |(best, _)| *best));
+            self.timer.steady(self.search.queue, &choice.program, count, 1)
+        });
+        self.search.ok_or_keep(time)
+    }
+
+    /// Times a short program again, for longer.
+    fn confirm(&mut self, choice: &Choice, time: f32) -> f32 {
+        let again = || self.timer.steady(self.search.queue, &choice.program, 2 * launches(time), 3);
+        (time < MEASUREMENT).then(again).and_then(Result::ok).unwrap_or(time)
+    }
+
+    /// The time of one launch on fresh noise, and a sample of what it gives.
+    fn result_of(&mut self, choice: &Choice) -> Option<(f32, Array)> {
+        let problem = self.search.problem;
         let signature = problem.operation.get().signature();
         let is_result =
             |&index: &usize| !signature.rule(problem.operands.as_slice()[index].0).spare;
-        let samples = problem.written().filter(is_result).map(|index| timer.sample(index));
-        let values = samples.collect::<Result<Vec<_>>>()?.concat();
-        Array::new([values.len()], Layout::ChannelsFirst, &values)
-    };
-    let untuned = search.first().ok()?;
-    let expected = result_of(search, &untuned);
-    let expected = search.ok_or_keep(expected)?;
+        let result = self.timer.once(self.search.queue, &self.noise).and_then(|_| {
+            let time = self.timer.once(self.search.queue, &choice.program)?;
+            let samples = problem.written().filter(is_result).map(|index| self.timer.sample(index));
+            let values = samples.collect::<Result<Vec<_>>>()?.concat();
+            Ok((time, Array::new([values.len()], Layout::ChannelsFirst, &values)?))
+        });
+        self.search.ok_or_keep(result)
+    }
 
-    let mut finalists = finalists(search, &timer, candidates);
-    // An engine that skips part of its work would otherwise win.
-    finalists.retain(|choice| {
-        let actual = result_of(search, choice);
-        let Some(actual) = search.ok_or_keep(actual) else { return false };
-        let agrees = actual.error(&expected) <= DISAGREEMENT;
-        if !agrees {
-            log::warn!("{problem}: {} disagrees with {}", choice.program, untuned.program);
-        }
-        agrees
-    });
-    drop(timer);
-    // Some candidates took far more workspace than the winner will.
-    let _ = search.queue.release_memory();
-    finalists.into_iter().chain([untuned]).find_map(|choice| search.fits_in_memory(choice))
+    fn best(&self) -> f32 {
+        self.finalists.first().map_or(0.0, |(time, _)| *time)
+    }
+
+    /// Whether the budget has room for `time`, and then for the finalists and the winner's check.
+    fn has_time_for(&self, time: f32) -> bool {
+        let budget = self.search.problem.policy.tuning_budget;
+        let micros = |time: f32| Duration::from_micros(time as u64);
+        let reserve = micros(FINAL_TIME).min(budget / 4) + micros(self.best());
+        self.started.elapsed() + micros(time) + reserve < budget
+    }
 }
 
 /// Fills the operands that may hold noise, gaps included. The others stay zeros, which are valid as
@@ -88,65 +224,6 @@ pub(crate) fn noise(problem: &Problem, device: DeviceProperties) -> Result<Recip
     })
 }
 
-/// The fastest few of the candidates that the budget reaches, fastest first.
-fn finalists<'a>(
-    search: &mut Search<'a>,
-    timer: &Timer,
-    candidates: Vec<Candidate<'a>>,
-) -> Vec<Choice<'a>> {
-    let problem = search.problem;
-    let mut finalists: Vec<(f32, Choice<'a>)> = Vec::new();
-    let (started, compiled) = (Instant::now(), search.queue.compile_time());
-    for candidate in candidates {
-        let best = finalists.first().map(|(time, _)| *time);
-        // One kernel takes longer to compile than most budgets, and then serves many shapes.
-        let spent = started.elapsed().saturating_sub(search.queue.compile_time() - compiled);
-        if best.is_some() && spent >= problem.policy.tuning_budget {
-            break;
-        }
-        let Some(choice) = search.build(candidate, None) else { continue };
-        let Some(time) = measure(search, timer, &choice, best) else { continue };
-        log::trace!("{problem}: {time:.1} µs as {}", choice.program);
-        finalists.insert(finalists.partition_point(|(other, _)| *other <= time), (time, choice));
-        finalists.truncate(FINALISTS);
-    }
-    for (time, choice) in &mut finalists {
-        *time =
-            timer.steady(search.queue, &choice.program, 2 * launches(*time), 3).unwrap_or(*time);
-    }
-    finalists.sort_by(|a, b| a.0.total_cmp(&b.0));
-    finalists.into_iter().map(|(_, choice)| choice).collect()
-}
-
-/// Every recipe's first engine, then every recipe's second, so that any budget sees each recipe.
-/// Engines that must be compiled come last.
-fn candidates<'a>(search: &mut Search<'a>) -> Vec<Candidate<'a>> {
-    let mut ranked = Vec::new();
-    for recipe in search.recipes {
-        let mut seen = HashSet::new();
-        for heuristic in [Heuristic::A, Heuristic::B] {
-            let mut found = search.candidates(recipe, heuristic);
-            found.retain(|candidate| {
-                seen.insert(candidate.engine.as_ref().map(|engine| engine.id().ok()))
-            });
-            ranked.extend(found.into_iter().enumerate());
-        }
-    }
-    ranked.sort_by_key(|(rank, candidate)| (candidate.compiles(), *rank));
-    ranked.into_iter().map(|(_, candidate)| candidate).collect()
-}
-
-fn measure(search: &mut Search, timer: &Timer, choice: &Choice, best: Option<f32>) -> Option<f32> {
-    let (queue, program) = (&mut *search.queue, &choice.program);
-    // The first launch loads code, so the second is the estimate.
-    let time = timer.once(queue, program).and_then(|_| timer.once(queue, program));
-    let time = time.and_then(|rough| match best {
-        Some(best) if rough > 1.5 * best + HOST_TIME => Ok(rough),
-        _ => timer.steady(queue, program, launches(best.unwrap_or(rough)), 1),
-    });
-    search.ok_or_keep(time)
-}
-
 fn launches(time: f32) -> usize {
-    ((MEASUREMENT / time) as usize).clamp(2, 10)
+    ((MEASUREMENT / time) as usize).clamp(1, 10)
 }

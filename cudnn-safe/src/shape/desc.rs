@@ -83,7 +83,7 @@ impl TensorDesc {
     }
 
     /// In the nearer layout. The caller knows the strides not to overflow.
-    pub(super) fn with_strides(dims: &[usize], strides: &[usize]) -> Result<Self> {
+    pub(crate) fn with_strides(dims: &[usize], strides: &[usize]) -> Result<Self> {
         let moving = || (0..dims.len()).filter(|&dim| dims[dim] > 1 && strides[dim] > 0);
         let fastest = moving().min_by_key(|&dim| strides[dim]);
         let last = fastest == Some(1) && moving().any(|dim| dim > 1);

@@ -1,12 +1,12 @@
 //! The depthwise kernels against the CPU reference, with each tile that tuning could choose.
 
 use cudnn_safe::{
-    Activation, Conv, Cudnn, Element, Layout, Result, Tensor, bf16, f16,
+    Activation, Conv, Cudnn, Element, Layout, Result, Tensor, bf16, dims, f16,
     reference::{self, Array},
     testing::{Trial, with_own_plans},
 };
 
-use crate::fixture::{Checks, LAYOUTS, open, pair, shared};
+use crate::fixture::{Checks, LAYOUTS, assert_close, open, pair, shared};
 
 /// A convolution, whose groups are the input's channels, with its input and its filter.
 type Layer = (Conv, &'static [usize], &'static [usize]);
@@ -97,4 +97,16 @@ fn a_long_sum_for_the_filter_is_exact_and_repeats() {
     assert_eq!(gradient(open()), gradient(open()));
     drop(lease);
     check::<f16>(layout, (conv, &[8, 2, 9000], &[2, 1, 3]), false);
+}
+
+#[test]
+fn a_filter_that_a_model_has_laid_out_by_taps_is_right() {
+    let (gpu, conv, layout) = (shared(), Conv::new().groups(8).padding(2), Layout::ChannelsLast);
+    let ((x, on_x), (w, on_w)) =
+        (pair::<f16>(&gpu, &[1, 8, 6, 7], layout, 1), pair(&gpu, &[8, 1, 5, 5], layout, 2));
+    let model = gpu.compile(|trace| {
+        conv.forward(&gpu, &trace.input::<f16>("x", dims![1, 8, 6, 7], layout)?, &on_w)
+    });
+    let expected = reference::conv(conv, &x, &w, None, None).unwrap();
+    assert_close::<f16>(&gpu, &model.unwrap().run(&gpu, &on_x).unwrap(), &expected);
 }

@@ -147,6 +147,19 @@ fn the_softmax_of_nothing_but_minus_infinity_is_nan_at_every_width() {
     }
 }
 
+/// Rows start at every alignment, and take from part of a warp to more than the largest block holds.
+#[test]
+fn softmax_is_right_on_rows_of_any_width() {
+    let (gpu, mut checks) = (shared(), Checks::default());
+    for width in [2, 24, 77, 513, 1000, 8197, 50_257, 65_536, 65_537] {
+        let (x, on_x) = pair::<f16>(&gpu, &[9, width], ChannelsFirst, 1);
+        for softmax in [Softmax::new(1), Softmax::log(1)] {
+            let expected = reference::softmax(softmax, &x).unwrap();
+            checks.close(&gpu, (softmax, width), softmax.forward(&gpu, &on_x), &expected);
+        }
+    }
+}
+
 #[test]
 fn a_maximum_on_cudnn_keeps_minus_infinity() {
     let gpu = shared();

@@ -23,6 +23,7 @@ mod rnn;
 mod serving;
 mod shape;
 mod streams;
+mod tensor_cores;
 mod tensors;
 mod tracing;
 mod transfers;

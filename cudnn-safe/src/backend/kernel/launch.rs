@@ -1,11 +1,12 @@
 //! One of our kernels, loaded, with its arguments.
 
-use std::{ffi::c_void, fmt, sync::Arc};
+use std::{ffi::c_void, fmt, ptr, sync::Arc};
 
-use cudarc::driver::{CudaFunction, CudaStream, result};
+use cuda_locate::Version;
+use cudarc::driver::{CudaFunction, CudaStream, result, sys};
 
 use crate::{
-    backend::bindings::Bindings,
+    backend::{Stream, bindings::Bindings},
     error::{Error, ErrorKind, Result},
     ir::{ArgumentValue, KernelCall, LaunchShape, Location, Scalar},
 };
@@ -13,11 +14,16 @@ use crate::{
 /// The 4 KiB of parameters that every GPU takes.
 const MAX_WORDS: usize = 512;
 
+/// The dynamic shared memory that a kernel may have without asking.
+const DEFAULT_SHARED_BYTES: usize = 48 << 10;
+
 pub(in crate::backend) struct Kernel {
     function: Arc<CudaFunction>,
     name: String,
     shape: LaunchShape,
     words: Vec<Word>,
+    /// Whether it may start before the kernel ahead of it has ended: a programmatic dependent launch.
+    starts_early: bool,
 }
 
 /// 64 bits of a kernel's struct.
@@ -30,6 +36,7 @@ enum Word {
 impl Kernel {
     /// `load` gives the function that is compiled from `call`.
     pub(super) fn new(
+        stream: &Stream,
         call: &KernelCall,
         load: impl FnOnce() -> Result<Arc<CudaFunction>>,
     ) -> Result<Self> {
@@ -51,7 +58,14 @@ impl Kernel {
             let message = format!("the arguments of {call} are over CUDA's limit of 4 KiB");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(Self { function: load()?, name: call.to_string(), shape: call.shape, words })
+        let function = load()?;
+        if call.shape.dynamic_shared_bytes > DEFAULT_SHARED_BYTES {
+            allow_shared_memory(stream, &function)?;
+        }
+        // A graph keeps such launches only from CUDA 12.3 on.
+        let starts_early = stream.properties().architecture >= 90
+            && stream.platform().driver >= Version::new(12, 3, 0);
+        Ok(Self { function, name: call.to_string(), shape: call.shape, words, starts_early })
     }
 
     /// # Safety
@@ -71,21 +85,68 @@ impl Kernel {
         }
         // The driver refuses a size that is too large, so saturating cannot drop work.
         let size = |size: usize| size.try_into().unwrap_or(u32::MAX);
-        let LaunchShape { grid, block, dynamic_shared_bytes, .. } = self.shape;
+        let LaunchShape { grid, block, cluster, dynamic_shared_bytes, .. } = self.shape;
+        let (grid, block, shared) = (grid.map(size), block.map(size), size(dynamic_shared_bytes));
+        let (function, stream) = (self.function.cu_function(), stream.cu_stream());
         let mut parameters = [fields.as_mut_ptr().cast::<c_void>()];
-        // SAFETY: the one parameter is the kernel's struct, whose fields were checked against the
-        // arguments when it compiled.
+        if cluster == 1 && !self.starts_early {
+            // SAFETY: the one parameter is the kernel's struct, whose fields were checked against
+            // the arguments when it compiled.
+            return Ok(unsafe {
+                result::launch_kernel(
+                    function,
+                    grid.into(),
+                    block.into(),
+                    shared,
+                    stream,
+                    &mut parameters,
+                )
+            }?);
+        }
+        let mut attributes = attributes(self.starts_early, size(cluster));
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid[0],
+            gridDimY: grid[1],
+            gridDimZ: grid[2],
+            blockDimX: block[0],
+            blockDimY: block[1],
+            blockDimZ: block[2],
+            sharedMemBytes: shared,
+            hStream: stream,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: if cluster > 1 { 2 } else { 1 },
+        };
+        // SAFETY: as above. A kernel that starts early waits for its inputs, in `prelude.cuh`.
         Ok(unsafe {
-            result::launch_kernel(
-                self.function.cu_function(),
-                grid.map(size).into(),
-                block.map(size).into(),
-                size(dynamic_shared_bytes),
-                stream.cu_stream(),
-                &mut parameters,
-            )
-        }?)
+            sys::cuLaunchKernelEx(&config, function, parameters.as_mut_ptr(), ptr::null_mut())
+        }
+        .result()?)
     }
+}
+
+/// Lets `function` have more dynamic shared memory than the default. Other programs may use it with
+/// other amounts, so it gets all that the GPU allows.
+fn allow_shared_memory(stream: &Stream, function: &CudaFunction) -> Result<()> {
+    let most = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+    let bytes = stream.cuda().context().attribute(most)? - function.shared_size_bytes()?;
+    let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    Ok(function.set_attribute(limit, bytes)?)
+}
+
+fn attributes(starts_early: bool, cluster: u32) -> [sys::CUlaunchAttribute; 2] {
+    use sys::CUlaunchAttributeID::*;
+
+    let blank = |id| sys::CUlaunchAttribute {
+        id,
+        pad: [0; 4],
+        value: sys::CUlaunchAttributeValue { pad: [0; 64] },
+    };
+    let mut early = blank(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+    early.value.programmaticStreamSerializationAllowed = starts_early.into();
+    let mut clustered = blank(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+    (clustered.value.clusterDim.x, clustered.value.clusterDim.y, clustered.value.clusterDim.z) =
+        (cluster, 1, 1);
+    [early, clustered]
 }
 
 impl fmt::Display for Kernel {

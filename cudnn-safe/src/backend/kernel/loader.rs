@@ -1,6 +1,12 @@
 //! Compiles and loads our kernels, once for each source.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    num::NonZero,
+    sync::{Arc, Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
 
 use cudarc::{driver::CudaFunction, nvrtc::Ptx};
 
@@ -11,6 +17,9 @@ use crate::{
     ir::KernelCall,
 };
 
+/// Time enough to find many kernels in the caches, and far less than it takes to compile one.
+const LOOKUP_TIME: Duration = Duration::from_millis(30);
+
 impl Kernel {
     pub(in crate::backend) fn load(
         stream: &Stream,
@@ -19,8 +28,39 @@ impl Kernel {
     ) -> Result<Self> {
         let source = call.translation_unit(stream.properties().architecture);
         let kernels = &stream.device.kernels;
-        Self::new(call, || kernels.get_or_build(&source, || build(stream, call, &source, disk)))
+        Self::new(stream, call, || {
+            kernels.get_or_build(&source, || build(stream, call, &source, disk))
+        })
     }
+}
+
+/// Loads as many of `calls` as the host's cores can in the time of one compilation, in their order.
+/// Returns for each whether it is now loaded.
+pub(crate) fn load_together(stream: &Stream, calls: &[&KernelCall], disk: &DiskCache) -> Vec<bool> {
+    let sources = Vec::from_iter(
+        calls.iter().map(|call| call.translation_unit(stream.properties().architecture)),
+    );
+    let is_loaded = |source: &String| stream.device.kernels.get(source).is_some();
+    let missing: HashMap<_, _> =
+        sources.iter().zip(0..calls.len()).rev().filter(|(source, _)| !is_loaded(source)).collect();
+    let mut order = Vec::from_iter(missing.into_values());
+    order.sort_unstable();
+
+    let (started, threads) =
+        (Instant::now(), thread::available_parallelism().map_or(1, NonZero::get));
+    let (threads, queue) = (threads.min(order.len()), Mutex::new(order.into_iter()));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            // A kernel that is left out here, or fails, is tried again by the program that needs it.
+            let _ = thread::Builder::new().spawn_scoped(scope, || {
+                while let Some(index) = next().filter(|_| started.elapsed() < LOOKUP_TIME) {
+                    let _ = Kernel::load(stream, calls[index], disk);
+                }
+            });
+        }
+    });
+    sources.iter().map(is_loaded).collect()
 }
 
 /// The function, and the bytes that keeping it takes.
@@ -37,12 +77,13 @@ fn build(
     };
     log::debug!("loading the kernel {call}");
     let nvrtc = Nvrtc::get(stream.library)?;
-    let key = format!("kernel for {}, {nvrtc}\n{source}", stream.identity());
+    let architecture = stream.platform().architecture;
+    let key = format!("kernel for sm_{architecture}, {nvrtc}\n{source}");
     if let Some(Ok(loaded)) = disk.read(&key).map(load) {
         return Ok(loaded);
     }
     log::debug!("compiling {call}");
-    let image = nvrtc.compile(source, stream.platform().architecture)?;
+    let image = nvrtc.compile(source, architecture)?;
     disk.write(&key, &image);
     load(image)
 }

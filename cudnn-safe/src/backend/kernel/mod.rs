@@ -6,6 +6,7 @@ mod nvrtc;
 mod user;
 
 pub(super) use self::launch::Kernel;
+pub(crate) use self::loader::load_together;
 #[cfg(all(test, feature = "installed"))]
 pub(crate) use self::nvrtc::Nvrtc;
 pub(crate) use self::user::{TracedKernel, UserKernel};

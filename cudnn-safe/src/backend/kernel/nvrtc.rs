@@ -97,6 +97,8 @@ impl Nvrtc {
     pub(crate) fn compile(&self, source: &str, architecture: u32) -> Result<Vec<u8>> {
         let known = self.architectures.iter().filter(|&&known| known <= architecture).max();
         let (target, output) = match known {
+            // Only this target has Hopper's asynchronous tensor-core instructions.
+            Some(90) if architecture == 90 => ("-arch=sm_90a".into(), self.cubin),
             Some(&known) if known == architecture => (format!("-arch=sm_{known}"), self.cubin),
             Some(older) => (format!("-arch=compute_{older}"), self.ptx),
             None => return Err(unusable(&format_args!("it is too new for sm_{architecture}"))),

@@ -6,7 +6,7 @@
 use crate::{
     compile::{
         pattern::{
-            port::{SCALE, SHIFT},
+            port::{RUNNING_MEAN, RUNNING_VARIANCE, SCALE, SHIFT},
             require, substitute,
         },
         rewriter::Rewriter,
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-const WEIGHTS: [Port; 4] = [SCALE, SHIFT, Port("running_mean"), Port("running_variance")];
+const WEIGHTS: [Port; 4] = [SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE];
 
 pub(super) fn run(net: &Net) -> Result<Net> {
     substitute(net, multiply_add)

@@ -8,10 +8,17 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    compile::rewriter::{Rewriter, rewrite},
+    compile::{
+        pattern::port::W,
+        rewriter::{Rewriter, rewrite},
+    },
     error::Result,
     ir::{Net, NetBuilder, Node, Ports, Value, port::X},
-    ops::{conv::channels_last_pass, convert::Convert},
+    ops::{
+        conv::{Conv, channels_last_pass},
+        convert::Convert,
+        permute::Permute,
+    },
     shape::{Layout, TensorDesc},
 };
 
@@ -58,6 +65,7 @@ impl Layouts {
         let mut outputs = node.outputs.0.clone();
         if is_conv || (joins && leads) {
             let inputs: Ports<_> = node.inputs.try_map(|&input| match new.desc(input).rank() {
+                _ if is_depthwise_filter(new, node, input) => self.by_taps(new, input),
                 rank if rank == y.desc.rank() => self.channels_last(new, input),
                 _ => Ok(input),
             })?;
@@ -71,6 +79,13 @@ impl Layouts {
         let is_last = |output: &&Value| new.desc(**output).layout() == Layout::ChannelsLast;
         self.feature_maps.extend(outputs.values().filter(is_last));
         Ok(())
+    }
+
+    /// A depthwise filter with each tap's channels together, as those of a pixel are.
+    fn by_taps(&mut self, new: &mut Rewriter, w: Value) -> Result<Value> {
+        let image = new.apply(Permute::transpose(0, 1), [(X, w)])?;
+        let image = self.channels_last(new, image)?;
+        new.apply(Permute::transpose(0, 1), [(X, image)])
     }
 
     fn channels_last(&mut self, new: &mut Rewriter, value: Value) -> Result<Value> {
@@ -89,6 +104,15 @@ impl Layouts {
         self.converted.insert(value, converted);
         Ok(converted)
     }
+}
+
+/// Whether `input` is the constant filter of a convolution with a group for each of its channels.
+fn is_depthwise_filter(new: &Rewriter, node: &Node, input: Value) -> bool {
+    let is_depthwise =
+        |conv: &Conv| conv.groups > 1 && new.desc(input).dims()[..2] == [conv.groups, 1];
+    node.inputs.get(W) == Some(&input)
+        && new.is_constant(input)
+        && node.operation.downcast_ref().is_some_and(is_depthwise)
 }
 
 /// Whether the two layouts differ for it.

@@ -25,10 +25,11 @@ mod batch_norm;
 mod common_subexpressions;
 mod fold_constants;
 mod fold_scales;
+mod fuse_batch_norms;
 mod fuse_elementwise;
 mod fuse_epilogues;
-mod fuse_first_layers;
 mod fuse_norm_sums;
+mod fuse_prologues;
 mod fuse_reductions;
 mod layouts;
 mod linear;
@@ -76,11 +77,12 @@ pub(super) const PASSES: &[(&str, Pass)] = &[
     ("nest_concats", nest_concats::run),
     ("layouts", layouts::run),
     // Fuse the elementwise work that is left.
+    ("fuse_batch_norms", fuse_batch_norms::run),
     ("fuse_epilogues", fuse_epilogues::run),
     ("squeeze_excitation", squeeze_excitation::run),
     ("fuse_elementwise", fuse_elementwise::run),
     ("fuse_reductions", fuse_reductions::run),
-    ("fuse_first_layers", fuse_first_layers::run),
+    ("fuse_prologues", fuse_prologues::run),
     ("fuse_norm_sums", fuse_norm_sums::run),
     ("fold_constants", fold_constants::run),
 ];

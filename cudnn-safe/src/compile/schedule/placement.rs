@@ -14,7 +14,7 @@ use crate::{
         Access, AnyOperation, Net, NetBuilder, Node, Origin, Port, Value,
         port::{X, Y},
     },
-    ops::{assign::Assign, convert::Convert, user_kernel::KernelNode},
+    ops::{assign::Assign, convert::Convert, permute::Permute, user_kernel::KernelNode},
     shape::{Layout, Part, TensorType},
 };
 
@@ -97,12 +97,16 @@ struct Placer<'a> {
 }
 
 impl Placer<'_> {
-    /// A constant is stored packed, unless that would repeat its elements.
+    /// A constant is stored packed, unless that would repeat its elements, or it is a depthwise
+    /// filter that the pass `layouts` has laid out tap by tap.
     fn constant(&mut self, node: &Node) -> Result<()> {
         let Some(&x) = node.inputs.values().next() else { return Ok(()) };
         let known = self.plan.places[x.index()].map_or(self.net.tensor_type(x)?, |x| x.tensor);
         let view = node.operation.get().as_view(known);
-        if let Some(view) = view.filter(|(desc, _)| desc.is_broadcast()) {
+        let is_by_taps = node.operation.downcast_ref() == Some(&Permute::transpose(0, 1))
+            && known.desc.dims()[0] == 1
+            && known.desc.layout() == Layout::ChannelsLast;
+        if let Some(view) = view.filter(|(desc, _)| desc.is_broadcast() || is_by_taps) {
             let place = self.get(x)?.part(view);
             self.set(node.outputs.first(), place);
         }

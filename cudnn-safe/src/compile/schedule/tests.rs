@@ -173,9 +173,9 @@ fn the_parts_of_nested_concatenations_are_written_in_place() {
 #[test]
 fn a_part_is_copied_if_its_other_reader_would_have_to_pack_it() {
     let mut net = Net::new();
-    let x = net.input("x", DataType::F16, dims![2, 8, 4, 4], LAST).unwrap();
+    let x = net.input("x", DataType::F32, dims![2, 8, 4, 4], LAST).unwrap();
     let [read, unread] = [Activation::Relu, Activation::Tanh].map(|f| apply(&mut net, f, x));
-    let w = net.constant(numbers(&[8, 8, 1, 1], 0).convert(DataType::F16).unwrap());
+    let w = net.constant(numbers(&[8, 8, 1, 1], 0).convert(DataType::F32).unwrap());
     let other = net.apply(Conv::new(), [("x", read), ("w", w)]).unwrap();
     let joined = join(&mut net, 1, &[read, unread]);
     net.output("other", other).unwrap();

@@ -187,7 +187,8 @@ of_integers! {
 
 /// The functions that take a GPU an instruction or two.
 const CHEAP: &str = "add sub mul negate absolute minimum maximum if_else equal not_equal less \
-    less_equal greater greater_equal bit_not bit_and bit_or bit_xor";
+    less_equal greater greater_equal bit_not bit_and bit_or bit_xor relu leaky_relu clipped_relu \
+    hard_sigmoid hard_swish";
 
 impl<T> Expr<T> {
     /// Whether it costs next to nothing to compute again.

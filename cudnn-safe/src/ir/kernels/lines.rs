@@ -2,14 +2,14 @@
 
 use super::{
     WARP,
-    reduce::Lines,
+    reduce::{Lines, Reduction, reduce_vectors},
     team::{TEAMS, Teams},
 };
 use crate::{
     error::Result,
     ir::{
-        Arguments, BLOCK, Code, KernelCall, Region, Source,
-        elementwise::{ELEMENTWISE, Expr, Functor, IndexSpace, lanes_dividing, max_lanes},
+        Arguments, BLOCK, Code, KernelCall, RecipeBuilder, Region, Source,
+        elementwise::{ELEMENTWISE, Expr, Functor, IndexSpace, assign, lanes_dividing, max_lanes},
         index_type,
     },
     shape::{DataType, TensorDesc},
@@ -17,6 +17,9 @@ use crate::{
 
 pub(crate) static LINES: Source =
     Source { text: include_str!("lines.cuh"), includes: &[&ELEMENTWISE, &TEAMS] };
+
+/// More would leave a block's totals no room in shared memory.
+pub(crate) const MAX_LANES: usize = 8;
 
 /// The groups of lanes that a thread of [`LineSpace::assign`] takes.
 const ASSIGNED_TERMS: usize = 8;
@@ -78,6 +81,19 @@ impl LineSpace {
         let trailing = sizes[self.leading..].iter().product();
         let (count, terms) = if across { (leading, trailing) } else { (trailing, leading) };
         Lines { count, terms, across }
+    }
+
+    /// Adds the steps that reduce its lines, which are of `data_type`. One line's total takes up to
+    /// `room` bytes.
+    pub(crate) fn reduce(
+        &self,
+        recipe: &mut RecipeBuilder,
+        data_type: DataType,
+        reduction: &Reduction,
+        room: usize,
+    ) {
+        let vectors = (self.lines(), self.lanes() * data_type.bytes());
+        reduce_vectors(recipe, vectors, reduction, room * self.lines_per_item());
     }
 
     /// The size of the first coordinate, which the lanes run along.
@@ -168,6 +184,22 @@ impl LineSpace {
     pub(crate) fn strides(&self, desc: TensorDesc) -> Vec<usize> {
         let stride = |dims: &Vec<usize>| dims.first().map_or(0, |&dim| desc.strides()[dim]);
         self.space.coordinates.iter().map(stride).collect()
+    }
+}
+
+/// Writes `expr`, whose tensors have the dimensions of `output`. If several of them have one value
+/// for each channel, as a batch norm's weights do, a thread keeps those for several elements.
+pub(crate) fn assign_by_channel(output: Region, expr: Expr<Region>) -> Result<KernelCall> {
+    let descs = Vec::from_iter(expr.tensors().into_iter().map(|tensor| tensor.desc));
+    let is_per_channel = |desc: &&TensorDesc| {
+        let is_repeated = |dim: usize| desc.dims()[dim] == 1 || desc.strides()[dim] == 0;
+        desc.rank() > 1
+            && (0..desc.rank()).all(|dim| is_repeated(dim) != (dim == 1))
+            && desc.len() >= WARP * desc.dims()[1].max(1)
+    };
+    match descs.iter().filter(is_per_channel).count() {
+        0 | 1 => assign(output, &expr),
+        _ => LineSpace::new(output, |dim| dim != 1, &descs, MAX_LANES).assign(output, expr),
     }
 }
 

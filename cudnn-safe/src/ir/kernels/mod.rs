@@ -22,6 +22,9 @@ pub(crate) static WARP_SHUFFLES: Source = Source { text: include_str!("warp.cuh"
 /// Means and variances that merge.
 pub(crate) static MOMENTS: Source = Source { text: include_str!("moments.cuh"), includes: &[] };
 
+/// Keeping the compiler from unpacking vectors early.
+pub(crate) static PACKED: Source = Source { text: include_str!("packed.cuh"), includes: &[] };
+
 /// Sums of exponentials that cannot overflow.
 pub(crate) static EXPONENTIALS: Source =
     Source { text: include_str!("exponentials.cuh"), includes: &[] };

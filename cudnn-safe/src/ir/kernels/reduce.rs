@@ -4,18 +4,35 @@ use super::{
     WARP,
     team::{TEAMS, Teams},
 };
-use crate::ir::{Arguments, BLOCK, Buffer, Code, KernelCall, Location, RecipeBuilder, Source};
+use crate::ir::{
+    ALIGNMENT, Arguments, BLOCK, Buffer, Code, KernelCall, Location, RecipeBuilder, Source,
+};
 
 pub(crate) static REDUCE: Source = Source { text: include_str!("reduce.cuh"), includes: &[&TEAMS] };
 
 /// Enough blocks to fill any GPU.
 const BLOCKS: usize = 1024;
 
+/// Enough blocks to keep the memory busy with loads of 16 bytes. Each block of a long line leaves a
+/// total to join, and with twice as many a batch norm takes 5% longer on an H100.
+const VECTOR_BLOCKS: usize = 256;
+
+/// Enough blocks that most of a large GPU's multiprocessors have one.
+const BUSY_BLOCKS: usize = 96;
+
 /// The terms that each thread must have to repay a larger team: while the GPU has idle threads,
-/// and then for a warp to read one line together. More still repay a second launch.
+/// and then for a warp to read one line together.
 const TERMS_FOR_TEAM: usize = 4;
 const TERMS_FOR_WARP: usize = 16;
-const TERMS_FOR_SPLIT: usize = 32;
+
+/// A thread with more terms repays a second launch.
+const TERMS_FOR_SPLIT: usize = 64;
+
+/// What such a thread is left with, unless the GPU is full before.
+const TERMS_AFTER_SPLIT: usize = 8;
+
+/// The least that neighbouring threads should read together.
+const BURST_BYTES: usize = 64;
 
 /// The room for a partial total, unless a reduction asks for more.
 const TOTAL_BYTES: usize = 16;
@@ -51,34 +68,65 @@ pub(crate) fn reduce_with_room(
     reduction: &Reduction,
     room: usize,
 ) {
-    let teams = lines.teams();
-    let most = (BLOCKS / teams.tiles().max(1)).max(1);
-    let splits = (lines.terms / (teams.size * TERMS_FOR_SPLIT)).clamp(1, most);
+    let teams = lines.teams(WARP);
+    launch(recipe, lines, (teams, lines.splits(teams, BLOCKS)), reduction, room);
+}
+
+/// As [`reduce_with_room`], where each term is a vector of `bytes`. Fewer neighbouring lines then
+/// make a burst, so a team can be larger, which may save the second launch.
+pub(crate) fn reduce_vectors(
+    recipe: &mut RecipeBuilder,
+    (lines, bytes): (Lines, usize),
+    reduction: &Reduction,
+    room: usize,
+) {
+    let [wide, narrow] = [WARP, (BURST_BYTES / bytes).clamp(1, WARP)].map(|n| lines.teams(n));
+    let blocks = if bytes >= ALIGNMENT { VECTOR_BLOCKS } else { BLOCKS };
+    let splits = |teams| lines.splits(teams, blocks);
+    let suffices = splits(wide) == 1 && wide.tiles() >= BUSY_BLOCKS;
+    let teams = if suffices || splits(narrow) > 1 { wide } else { narrow };
+    launch(recipe, lines, (teams, splits(teams)), reduction, room);
+}
+
+fn launch(
+    recipe: &mut RecipeBuilder,
+    lines: Lines,
+    (teams, splits): (Teams, usize),
+    reduction: &Reduction,
+    room: usize,
+) {
     let bytes = lines.count.saturating_mul(splits * room);
     if splits == 1 || !recipe.has_room_for(bytes) {
         let unused = Buffer { location: Location::NULL, bytes: 0, written: true };
-        return recipe.kernel(reduction.call(("Whole", room), lines, 1, (unused, 1)));
+        return recipe.kernel(reduction.call(("Whole", room), teams, 1, (unused, 1)));
     }
     let partials = (Buffer { location: recipe.reserve(bytes), bytes, written: true }, splits);
-    let parts = Lines { terms: splits, across: false, ..lines };
-    recipe.kernel(reduction.call(("Split", room), lines, splits, partials));
-    recipe.kernel(reduction.call(("Join", room), parts, 1, partials));
+    let joiners = Lines { terms: splits, across: false, ..lines }.teams(WARP);
+    recipe.kernel(reduction.call(("Split", room), teams, splits, partials));
+    recipe.kernel(reduction.call(("Join", room), joiners, 1, partials));
     if reduction.spreads {
-        recipe.kernel(reduction.call(("Spread", room), lines, splits, partials));
+        recipe.kernel(reduction.call(("Spread", room), teams, splits, partials));
     }
 }
 
 impl Lines {
     /// The threads that share a line: enough to fill the GPU, while each warp reads memory that
-    /// lies together and each thread has a few terms.
-    fn teams(&self) -> Teams {
+    /// lies together and each thread has a few terms. If `across`, a block takes at least
+    /// `neighbours` lines.
+    fn teams(&self, neighbours: usize) -> Teams {
         let (least, most) = match self.across {
-            true => (1, BLOCK / self.count.min(WARP).next_power_of_two()),
+            true => (1, BLOCK / self.count.min(neighbours).next_power_of_two()),
             false => ((self.terms / TERMS_FOR_WARP).min(WARP).next_power_of_two(), BLOCK),
         };
         let wanted = (BLOCKS * BLOCK / self.count.max(1)).min(self.terms / TERMS_FOR_TEAM);
         let size = 1 << wanted.clamp(least, most).ilog2();
         Teams { count: self.count, size, across: self.across }
+    }
+
+    /// The teams that share each line, in up to `blocks` in all.
+    fn splits(&self, teams: Teams, blocks: usize) -> usize {
+        let (terms, most) = (self.terms / teams.size, (blocks / teams.tiles().max(1)).max(1));
+        if terms > TERMS_FOR_SPLIT { (terms / TERMS_AFTER_SPLIT).min(most) } else { 1 }
     }
 }
 
@@ -87,19 +135,19 @@ impl Reduction {
     fn call(
         &self,
         (stage, room): (&str, usize),
-        lines: Lines,
+        teams: Teams,
         segments: usize,
         (partials, splits): (Buffer, usize),
     ) -> KernelCall {
         let name = format!("Reduce<{}, {stage}, {}, {room}>", self.index, self.code.type_name);
         KernelCall {
             code: Code::new(&REDUCE, name).using(&self.code),
-            shape: lines.teams().shape(segments),
+            shape: teams.shape(segments),
             arguments: Arguments::new()
                 .untyped("partials", partials)
-                .size("items", lines.count)
+                .size("items", teams.count)
                 .size("splits", splits)
-                .nested("teams", lines.teams().arguments())
+                .nested("teams", teams.arguments())
                 .nested("reduction", self.arguments.clone()),
         }
     }

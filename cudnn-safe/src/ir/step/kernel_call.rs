@@ -25,6 +25,8 @@ pub(crate) struct LaunchShape {
     pub(crate) grid: [usize; 3],
     /// The kernel sees their product as `BLOCK`.
     pub(crate) block: [usize; 3],
+    /// The neighbouring blocks that run together and share memory, from sm_90 on.
+    pub(crate) cluster: usize,
     pub(crate) dynamic_shared_bytes: usize,
     /// The blocks that the compiler must leave registers for on one multiprocessor.
     pub(crate) min_resident_blocks: Option<usize>,
@@ -36,6 +38,7 @@ impl LaunchShape {
         Self {
             grid: [blocks, 1, 1],
             block: [BLOCK, 1, 1],
+            cluster: 1,
             dynamic_shared_bytes: 0,
             min_resident_blocks: None,
         }
@@ -131,7 +134,7 @@ impl KernelCall {
         unit + &format!(
             "static_assert(sizeof(Kernel) == {offset}, \"a field has no argument\");\n\
              extern \"C\" __global__ void __launch_bounds__(BLOCK{resident}) {symbol}(const Kernel kernel) \
-             {{ kernel.run(); }}\n"
+             {{ enter(kernel); }}\n"
         )
     }
 }

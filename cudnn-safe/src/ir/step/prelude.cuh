@@ -155,3 +155,20 @@ struct Divisor {
 };
 
 template <class I> DEVICE I thread_index() { return I(blockIdx.x) * BLOCK + I(threadIdx.x); }
+
+// From sm_90 on, a kernel starts while the one before it ends. It may touch memory only after this,
+// which also lets the next one start.
+DEVICE void await_inputs() {
+#if ARCHITECTURE >= 90
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// A kernel that has work to do before `await_inputs` declares AWAITS_INPUTS, and calls it in every thread.
+template <class K, class = const bool> constexpr bool AWAITS_ITSELF = false;
+template <class K> constexpr bool AWAITS_ITSELF<K, decltype(K::AWAITS_INPUTS)> = true;
+
+template <class K> DEVICE void enter(const K& kernel) {
+    if constexpr (!AWAITS_ITSELF<K>) await_inputs();
+    kernel.run();
+}

@@ -2,7 +2,7 @@
 // branch that keeps it.
 
 constexpr f64 SQRT_HALF = 0.7071067811865476, SQRT_2_OVER_PI = 0.7978845608028654, GELU_CUBE = 0.044715;
-constexpr f64 SOFTPLUS_LINEAR_FROM = 20;
+constexpr f64 LOG2_E = 1.4426950408889634, SOFTPLUS_LINEAR_FROM = 20;
 
 #define FUNCTION template <class W> DEVICE W
 
@@ -18,7 +18,26 @@ FUNCTION clipped_relu_backward(W x, W dy, W ceiling) { return x <= 0 || x >= cei
 FUNCTION elu(W x, W alpha) { return x > 0 ? x : alpha * expm1(x); }
 FUNCTION elu_backward(W x, W dy, W alpha) { return x > 0 ? dy : dy * alpha * exp(x); }
 
-FUNCTION normal_distribution(W x) { return W(0.5) * (1 + erf(x * W(SQRT_HALF))); }
+// The GPU's own instructions, which are within 2 ulp. Results below 2^-126 are zero.
+DEVICE f32 native_exp2(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+DEVICE f32 native_reciprocal(f32 x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE f64 normal_distribution(f64 x) { return 0.5 * (1 + erf(x * SQRT_HALF)); }
+// A minimax fit to the logarithm of the tail, which falls all the way to infinity. It is off by 4e-8
+// at most, as much as 1 + erf is in f32, and takes half the instructions.
+DEVICE f32 normal_distribution(f32 x) {
+    constexpr f32 FIT[] = {2.13333969e-5f, -1.05496081e-4f, -3.17473663e-4f, 7.27697276e-3f, -5.26254885e-2f, -0.459172875f, -1.15110826f, -1};
+    f32 exponent = -1.25217423e-6f;
+    UNROLL for (const f32 coefficient : FIT) exponent = exponent * fabs(x) + coefficient;
+    const f32 tail = native_exp2(exponent);
+    return x > 0 ? 1 - tail : tail;
+}
 FUNCTION gelu(W x) { return x * normal_distribution(x); }
 FUNCTION gelu_backward(W x, W dy) {
     return dy * (normal_distribution(x) + x * W(SQRT_2_OVER_PI / 2) * exp(W(-0.5) * x * x));
@@ -32,8 +51,7 @@ FUNCTION gelu_tanh_backward(W x, W dy) {
 }
 
 DEVICE f64 sigmoid(f64 x) { return 1 / (1 + exp(-x)); }
-// This division is within 2 ulp, and has none of the exact one's branches.
-DEVICE f32 sigmoid(f32 x) { return __fdividef(1, 1 + exp(-x)); }
+DEVICE f32 sigmoid(f32 x) { return native_reciprocal(1 + native_exp2(x * f32(-LOG2_E))); }
 FUNCTION sigmoid_backward(W x, W dy) { return dy * sigmoid(x) * (1 - sigmoid(x)); }
 
 FUNCTION silu(W x) { return x * sigmoid(x); }

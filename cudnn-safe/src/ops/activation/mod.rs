@@ -7,7 +7,7 @@ mod recipes;
 pub(crate) mod reference;
 
 pub use self::description::Activation;
-pub(super) use self::operation::ActivationBackward;
+pub(crate) use self::operation::ActivationBackward;
 use crate::{
     error::Result,
     handle::Cudnn,

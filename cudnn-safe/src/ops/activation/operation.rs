@@ -56,13 +56,15 @@ impl Operation for Activation {
     }
 
     fn gradient(&self, node: &mut Backward) -> Result<Ports<Value>> {
-        let inputs = [(X, node.inputs[X]), (DY, node.dy)];
+        // A ReLU's output is positive exactly where its input is, and the next layer keeps it anyway.
+        let x = if *self == Self::Relu { node.outputs[Y] } else { node.inputs[X] };
+        let inputs = [(X, x), (DY, node.dy)];
         Ok([(X, node.add(ActivationBackward(*self), inputs)?[DX])].into())
     }
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(in crate::ops) struct ActivationBackward(pub(in crate::ops) Activation);
+pub(crate) struct ActivationBackward(pub(crate) Activation);
 
 impl ActivationBackward {
     fn expr(&self) -> Expr<Input> {

@@ -1,27 +1,37 @@
-// What becomes of a batch norm's sums over each channel.
+// A batch's mean and variance in one pass, and the update of the running ones. All four are packed.
+template <class I, class W, class Space, class Input> struct BatchMoments {
+    static constexpr int N = Space::LINES;
+    static constexpr bool SPREADS = false;
+    typedef Moments<W, N> Total;
 
-// The sum is of squares about the mean, since a sum of raw squares cancels.
-template <class W> struct StoreStatistics {
-    const W* mean;
-    W *variance, *running_mean, *running_variance;
+    Space space;
+    Input input;
+    W *mean, *variance, *running_mean, *running_variance;
     f64 count, momentum;
 
-    template <class I> DEVICE void put(I channel, Sums<W, 1> squares) const {
-        W weight = momentum, unbiased = squares.at[0] / W(count - 1);
-        variance[channel] = squares.at[0] / W(count);
-        running_mean[channel] = (1 - weight) * running_mean[channel] + weight * mean[channel];
-        running_variance[channel] = (1 - weight) * running_variance[channel] + weight * unbiased;
+    DEVICE auto read(I item, I term) const { return input.template at<Space::N>(space.at(item, term))[0]; }
+
+    // The moments are of distances from each channel's first value.
+    DEVICE auto line(I item) const {
+        const auto pivots = read(item, 0);
+        return make_line(I(space.terms), [=](I term) {
+            auto values = read(item, term);
+            UNROLL for (int k = 0; k < Space::N; k++) values[k] -= pivots[k % N];
+            return Total::of(values);
+        });
     }
-};
 
-// The sums are of dy, and of dy * (x - mean).
-template <class W> struct StoreGradients {
-    const W* variance;
-    W *dscale, *dshift;
-    f64 epsilon;
-
-    template <class I> DEVICE void put(I channel, Sums<W, 2> sums) const {
-        dshift[channel] = sums.at[0];
-        dscale[channel] = sums.at[1] * rsqrt(variance[channel] + W(epsilon));
+    DEVICE void put(I item, Total total) const {
+        const auto pivots = read(item, 0);
+        const auto means = load<N>(running_mean + item * N), variances = load<N>(running_variance + item * N);
+        const W weight = momentum;
+        EACH_LANE {
+            const I channel = item * N + lane;
+            const W centre = pivots[lane] + total.mean[lane], squares = total.squares[lane];
+            mean[channel] = centre;
+            variance[channel] = squares / W(count);
+            running_mean[channel] = (1 - weight) * means[lane] + weight * centre;
+            running_variance[channel] = (1 - weight) * variances[lane] + weight * (squares / W(count - 1));
+        }
     }
 };

@@ -5,15 +5,17 @@ mod operation;
 mod ports;
 mod recipes;
 pub(crate) mod reference;
+mod training;
 
 pub use self::description::BatchNorm;
 pub(super) use self::operation::BatchNormFold;
-use self::{
-    operation::{BatchNormBackward, BatchNormTraining},
-    ports::{
-        BIAS, DSCALE, DSHIFT, FOLDED_BIAS, FOLDED_W, MEAN, RUNNING_MEAN, RUNNING_VARIANCE, SCALE,
-        SHIFT, VARIANCE, W,
-    },
+use self::ports::{
+    BIAS, DSCALE, DSHIFT, FOLDED_BIAS, FOLDED_W, MEAN, RUNNING_MEAN, RUNNING_VARIANCE, SCALE,
+    SHIFT, VARIANCE, W,
+};
+pub(crate) use self::{
+    operation::BatchNormBackward,
+    training::{BatchMoments, BatchNormTraining},
 };
 use super::conv::Conv;
 use crate::{
@@ -175,8 +177,7 @@ impl BatchNorm {
         batch: Option<&BatchStatistics<T::Wide>>,
     ) -> Result<BatchNormGradients<T>> {
         let inputs = weights.gradient_operands(batch).with(X, x.memory()).with(DY, dy.memory());
-        let mut outputs =
-            gpu.call(BatchNormBackward { norm: *self, training: batch.is_some() }, inputs)?;
+        let mut outputs = gpu.call(BatchNormBackward::new(*self, batch.is_some()), inputs)?;
         Ok(BatchNormGradients {
             data: outputs.take(DX),
             scale: outputs.take(DSCALE),
@@ -202,7 +203,7 @@ impl BatchNorm {
             (DSCALE, gradients.scale.memory()),
             (DSHIFT, gradients.shift.memory()),
         ]);
-        gpu.run(BatchNormBackward { norm: *self, training: batch.is_some() }, operands.as_slice())
+        gpu.run(BatchNormBackward::new(*self, batch.is_some()), operands.as_slice())
     }
 
     /// The filter and the bias with which `conv` alone does what it did with the filter `w` and

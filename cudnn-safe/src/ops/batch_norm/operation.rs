@@ -1,4 +1,4 @@
-//! Batch normalisation as operations: inference, training, the gradient, and folding.
+//! Batch normalisation as operations: inference, the gradient, and folding.
 
 use std::mem;
 
@@ -20,7 +20,10 @@ use crate::{
         port::{DX, DY, X, Y},
         public_operation,
     },
-    ops::conv::Conv,
+    ops::{
+        activation::{Activation, reference::activation_backward},
+        conv::Conv,
+    },
     shape::{TensorDesc, TensorType},
 };
 
@@ -55,7 +58,7 @@ impl Operation for BatchNorm {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        context.elementwise(Y, &recipes::inference())
+        Ok(vec![recipes::infer(context)?])
     }
 
     fn reference(
@@ -68,73 +71,30 @@ impl Operation for BatchNorm {
 
     fn gradient(&self, node: &mut Backward) -> Result<Ports<Value>> {
         let (mean, variance) = (node.inputs[RUNNING_MEAN], node.inputs[RUNNING_VARIANCE]);
-        BatchNormBackward { norm: *self, training: false }.add_to(node, mean, variance)
-    }
-}
-
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(super) struct BatchNormTraining(pub(super) BatchNorm);
-
-impl Operation for BatchNormTraining {
-    fn signature(&self) -> Signature {
-        let mut ports = vec![
-            PortRule::input(X),
-            PortRule::output(Y, "batch norm's output"),
-            PortRule::output(MEAN, "batch's mean").wide(),
-            PortRule::output(VARIANCE, "batch's variance").wide(),
-        ];
-        ports.extend(weight_rules(PortRule::state));
-        Signature { name: "batch_norm_training", description: "batch norm", ports }
-    }
-
-    fn attributes(&self) -> Vec<String> {
-        [self.0.attributes(), vec![format!("momentum: {:?}", self.0.momentum)]].concat()
-    }
-
-    fn validate(&self) -> Result<()> {
-        self.0.check()
-    }
-
-    fn take_scalars(&mut self) -> Scalars {
-        self.0.take_scalars()
-    }
-
-    fn output_shapes(&self, inputs: &Ports<TensorDesc>) -> Result<Ports<TensorDesc>> {
-        let vector = require_vectors(inputs, self.0.channels(inputs[X], true)?)?;
-        Ok([(Y, inputs[X]), (MEAN, vector), (VARIANCE, vector)].into())
-    }
-
-    fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        Ok(vec![recipes::training(context)?])
-    }
-
-    fn reference(
-        &self,
-        inputs: &Ports<&AnyArray>,
-        _: &Ports<TensorDesc>,
-    ) -> Result<Ports<AnyArray>> {
-        let mut weights = weights(inputs);
-        let outputs = reference::batch_norm_train(self.0, &inputs.array(X), &mut weights)?;
-        Ok(named([Y, MEAN, VARIANCE], outputs)
-            .with(RUNNING_MEAN, AnyArray::from(weights.running_mean))
-            .with(RUNNING_VARIANCE, AnyArray::from(weights.running_variance)))
-    }
-
-    fn gradient(&self, node: &mut Backward) -> Result<Ports<Value>> {
-        let (mean, variance) = (node.outputs[MEAN], node.outputs[VARIANCE]);
-        BatchNormBackward { norm: self.0, training: true }.add_to(node, mean, variance)
+        BatchNormBackward::new(*self, false).add_to(node, mean, variance)
     }
 }
 
 /// Its mean and variance are those that the input was normalised by.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(super) struct BatchNormBackward {
-    pub(super) norm: BatchNorm,
-    pub(super) training: bool,
+pub(crate) struct BatchNormBackward {
+    pub(crate) norm: BatchNorm,
+    training: bool,
+    /// If the port `shift` is given, `dy` is the gradient of this function of the norm's output.
+    pub(crate) activation: Activation,
 }
 
 impl BatchNormBackward {
-    fn add_to(self, node: &mut Backward, mean: Value, variance: Value) -> Result<Ports<Value>> {
+    pub(super) fn new(norm: BatchNorm, training: bool) -> Self {
+        Self { norm, training, activation: Activation::Identity }
+    }
+
+    pub(super) fn add_to(
+        self,
+        node: &mut Backward,
+        mean: Value,
+        variance: Value,
+    ) -> Result<Ports<Value>> {
         let (x, scale) = (node.inputs[X], node.inputs[SCALE]);
         let inputs = [(X, x), (DY, node.dy), (SCALE, scale), (MEAN, mean), (VARIANCE, variance)];
         let outputs = node.add(self, inputs)?;
@@ -148,6 +108,7 @@ impl Operation for BatchNormBackward {
             PortRule::input(X),
             PortRule::input(DY),
             PortRule::input(SCALE).wide(),
+            PortRule::input(SHIFT).wide().optional(),
             PortRule::input(MEAN).wide(),
             PortRule::input(VARIANCE).wide().restricted(),
             PortRule::output(DX, "input's gradient"),
@@ -158,7 +119,10 @@ impl Operation for BatchNormBackward {
     }
 
     fn attributes(&self) -> Vec<String> {
-        self.norm.attributes().into_iter().chain(self.training.then(|| "training".into())).collect()
+        let activation = (self.activation != Activation::Identity)
+            .then(|| format!("activation: {:?}", self.activation));
+        let training = self.training.then(|| "training".into());
+        self.norm.attributes().into_iter().chain(training).chain(activation).collect()
     }
 
     fn validate(&self) -> Result<()> {
@@ -177,7 +141,7 @@ impl Operation for BatchNormBackward {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        Ok(vec![recipes::backward(context, self.training)?])
+        Ok(vec![recipes::backward(context, self.training, self.activation)?])
     }
 
     fn reference(
@@ -185,8 +149,15 @@ impl Operation for BatchNormBackward {
         inputs: &Ports<&AnyArray>,
         _: &Ports<TensorDesc>,
     ) -> Result<Ports<AnyArray>> {
-        let [x, dy, scale, mean, variance] =
+        let [x, mut dy, scale, mean, variance] =
             [X, DY, SCALE, MEAN, VARIANCE].map(|port| inputs.array(port));
+        if let Some(shift) = inputs.get(SHIFT).copied().map(Array::from) {
+            let (running_mean, running_variance) = (mean.clone(), variance.clone());
+            let weights =
+                NormWeights { scale: scale.clone(), shift, running_mean, running_variance };
+            let y = reference::batch_norm(self.norm, &x, &weights)?;
+            dy = activation_backward(self.activation, &y, &dy)?;
+        }
         let statistics = Statistics { mean, variance, epsilon: self.norm.epsilon.0 };
         Ok(named(
             [DX, DSCALE, DSHIFT],
@@ -247,13 +218,13 @@ impl Operation for BatchNormFold {
 }
 
 /// `statistic` gives the rule for each of the running statistics.
-fn weight_rules(statistic: fn(Port) -> PortRule) -> [PortRule; 4] {
+pub(super) fn weight_rules(statistic: fn(Port) -> PortRule) -> [PortRule; 4] {
     let (mean, variance) = (statistic(RUNNING_MEAN), statistic(RUNNING_VARIANCE).restricted());
     [PortRule::input(SCALE), PortRule::input(SHIFT), mean, variance].map(PortRule::wide)
 }
 
 /// Checks that each input but the data has a value per channel, and describes such a vector.
-fn require_vectors(inputs: &Ports<TensorDesc>, channels: usize) -> Result<TensorDesc> {
+pub(super) fn require_vectors(inputs: &Ports<TensorDesc>, channels: usize) -> Result<TensorDesc> {
     for (port, vector) in inputs.iter().filter(|(port, _)| ![X, DY, W].contains(port)) {
         if vector.dims() != [channels] {
             vector.require(&port.0.replace('_', " "), &[channels])?;
@@ -262,12 +233,12 @@ fn require_vectors(inputs: &Ports<TensorDesc>, channels: usize) -> Result<Tensor
     TensorDesc::per_channel(channels)
 }
 
-fn weights(inputs: &Ports<&AnyArray>) -> NormWeights {
+pub(super) fn weights(inputs: &Ports<&AnyArray>) -> NormWeights {
     let [scale, shift, running_mean, running_variance] =
         [SCALE, SHIFT, RUNNING_MEAN, RUNNING_VARIANCE].map(|port| inputs.array(port));
     NormWeights { scale, shift, running_mean, running_variance }
 }
 
-fn named<const N: usize>(ports: [Port; N], arrays: [Array; N]) -> Ports<AnyArray> {
+pub(super) fn named<const N: usize>(ports: [Port; N], arrays: [Array; N]) -> Ports<AnyArray> {
     ports.into_iter().zip(arrays.map(AnyArray::from)).collect()
 }

@@ -9,83 +9,111 @@ use super::ports::{
 use crate::{
     error::Result,
     ir::{
-        Arguments, Code, Recipe, RecipeContext, Region, Source, cuda_type,
+        Arguments, Code, Recipe, RecipeBuilder, RecipeContext, Region, Source, cuda_type,
         elementwise::{Expr, Input},
+        index_type,
+        kernels::{
+            lines::{LineSpace, MAX_LANES, assign_by_channel},
+            reduce::Reduction,
+        },
         port::{DX, DY, X, Y},
     },
     ops::{
-        channel_sum::{CHANNEL_SUM, Sink, scaled_sum, sum_channels, values_per_channel},
+        activation::Activation,
         conv::Conv,
+        reduce::{REDUCTIONS, TOTAL_BYTES, sum_lines},
     },
     shape::{Layout, TensorDesc},
 };
 
 static BATCH_NORM: Source =
-    Source { text: include_str!("batch_norm.cu"), includes: &[&CHANNEL_SUM] };
+    Source { text: include_str!("batch_norm.cu"), includes: &[&REDUCTIONS] };
 
 pub(super) fn inference() -> Expr<Input> {
     normalize(Expr::input(X), [RUNNING_MEAN, RUNNING_VARIANCE, SCALE, SHIFT].map(Expr::per_channel))
 }
 
-pub(super) fn training(context: RecipeContext) -> Result<Recipe> {
+pub(super) fn infer(context: RecipeContext) -> Result<Recipe> {
+    let y = context.operand(Y);
     context.recipe(|recipe| {
-        let y = context.operand(Y);
-        let (layout, count) = (y.desc.layout(), values_per_channel(y.desc) as f64);
-        let x = recipe.input(X, layout)?;
-        let (mean, variance) = (recipe.output(MEAN, layout), recipe.output(VARIANCE, layout));
-        scaled_sum(recipe, x, count.recip(), mean)?;
-
-        let sink = Sink {
-            code: Code::new(&BATCH_NORM, format!("StoreStatistics<{}>", cuda_type(mean.data_type))),
-            arguments: Arguments::new()
-                .input("mean", mean)
-                .output("variance", variance)
-                .output("running_mean", recipe.state(RUNNING_MEAN, layout)?)
-                .output("running_variance", recipe.state(RUNNING_VARIANCE, layout)?)
-                .real("count", count)
-                .scalar("momentum", MOMENTUM),
-        };
-        let weights =
-            per_channel([mean, variance, context.operand(SCALE), context.operand(SHIFT)], x)?;
-        let deviation = Expr::Tensor(x) - weights[0].clone();
-        sum_channels(recipe, x, &[deviation.clone() * deviation], sink)?;
-        recipe.assign(y, &normalize(Expr::Tensor(x), weights))
+        assign_by_channel(y, recipe.bind(&inference(), y.desc)?).map(|call| recipe.kernel(call))
     })
 }
 
-pub(super) fn backward(context: RecipeContext, training: bool) -> Result<Recipe> {
+pub(super) fn training(context: RecipeContext) -> Result<Recipe> {
     context.recipe(|recipe| {
-        let dx = context.operand(DX);
-        let layout = dx.desc.layout();
-        let (x, dy) = (recipe.input(X, layout)?, recipe.input(DY, layout)?);
-        let variance = recipe.input(VARIANCE, layout)?;
-        let (dscale, dshift) = (recipe.output(DSCALE, layout), recipe.output(DSHIFT, layout));
-        let sink = Sink {
-            code: Code::new(
-                &BATCH_NORM,
-                format!("StoreGradients<{}>", cuda_type(dscale.data_type)),
-            ),
-            arguments: Arguments::new()
-                .input("variance", variance)
-                .output("dscale", dscale)
-                .output("dshift", dshift)
-                .scalar("epsilon", EPSILON),
-        };
-        let [mean, variance, scale, dscale, dshift] = per_channel(
-            [context.operand(MEAN), variance, context.operand(SCALE), dscale, dshift],
-            x,
-        )?;
-        let (deviation, mut gradient) = (Expr::Tensor(x) - mean, Expr::Tensor(dy));
-        sum_channels(recipe, x, &[gradient.clone(), gradient.clone() * deviation.clone()], sink)?;
+        let y = context.operand(Y);
+        let x = recipe.coalesced(context.operand(X), y.desc.layout())?;
+        let [mean, variance] = take_statistics(recipe, x)?;
+        let weights = [mean, variance, context.operand(SCALE), context.operand(SHIFT)];
+        let normalised = normalize(Expr::Tensor(x), per_channel(weights, x)?);
+        assign_by_channel(y, normalised).map(|call| recipe.kernel(call))
+    })
+}
 
-        let inverse = inverse_deviation(variance);
+/// Writes the batch's mean and variance, which it returns, and updates the running ones.
+pub(super) fn take_statistics(recipe: &mut RecipeBuilder, x: Region) -> Result<[Region; 2]> {
+    let (layout, index, wide) = (Layout::ChannelsFirst, index_type([x]), x.data_type.wide());
+    let [mean, variance] = [MEAN, VARIANCE].map(|port| recipe.output(port, layout));
+    let space = LineSpace::new(x, |dim| dim != 1, &[], MAX_LANES);
+    let input = space.functor(&[Expr::Tensor(x)], wide)?;
+    let types = [index, cuda_type(wide), &space.type_name(), &input.code.type_name].join(", ");
+    let code = Code::new(&BATCH_NORM, format!("BatchMoments<{types}>")).using(&input.code);
+    let arguments = Arguments::new()
+        .nested("space", space.arguments())
+        .nested("input", input.arguments)
+        .output("mean", mean)
+        .output("variance", variance)
+        .output("running_mean", recipe.state(RUNNING_MEAN, layout)?)
+        .output("running_variance", recipe.state(RUNNING_VARIANCE, layout)?)
+        .real("count", values_per_channel(x.desc) as f64)
+        .scalar("momentum", MOMENTUM);
+    let reduction = Reduction { code, arguments, index, spreads: false };
+    space.reduce(recipe, x.data_type, &reduction, TOTAL_BYTES);
+    Ok([mean, variance])
+}
+
+pub(super) fn backward(
+    context: RecipeContext,
+    training: bool,
+    activation: Activation,
+) -> Result<Recipe> {
+    context.recipe(|recipe| {
+        let (dx, zero) = (context.operand(DX), Expr::Constant(0.0));
+        let layout = dx.desc.layout();
+        let totals = [DSCALE, DSHIFT].map(|port| recipe.output(port, layout));
+        if dx.desc.is_empty() {
+            return totals.into_iter().try_for_each(|total| recipe.assign(total, &zero));
+        }
+        let x = recipe.coalesced(context.operand(X), layout)?;
+        let mut gradient = Expr::Tensor(recipe.coalesced(context.operand(DY), layout)?);
+        let [mean, variance, scale] =
+            per_channel([MEAN, VARIANCE, SCALE].map(|port| context.operand(port)), x)?;
+        let inverse = inverse_deviation(variance.clone());
+        let standardised = (Expr::Tensor(x) - mean.clone()) * inverse.clone();
+        if let Some(shift) = context.optional(SHIFT) {
+            let [shift] = per_channel([shift], x)?;
+            let y = normalize(Expr::Tensor(x), [mean, variance, scale.clone(), shift]);
+            gradient = activation.gradient_expr(y, gradient);
+        }
+
+        let [dscale, dshift] = totals.map(|total| total.per_channel(x.desc.dims()));
+        let (dscale, dshift) = (dscale?, dshift?);
+        let sums =
+            vec![(gradient.clone() * standardised.clone(), dscale), (gradient.clone(), dshift)];
+        sum_lines(recipe, x, sums, 1)?;
         if training {
             // Each input also moves the batch's mean and variance.
-            let share = Expr::Constant((values_per_channel(x.desc) as f64).recip());
-            gradient = gradient - (dshift + deviation * inverse.clone() * dscale) * share;
+            let share = (values_per_channel(x.desc) as f64).recip();
+            let mean_of = |total| Expr::Tensor(total) * Expr::Constant(share);
+            gradient = gradient - mean_of(dshift) - standardised * mean_of(dscale);
         }
-        recipe.assign(dx, &(gradient * (inverse * scale)))
+        assign_by_channel(dx, gradient * (inverse * scale)).map(|call| recipe.kernel(call))
     })
+}
+
+fn values_per_channel(desc: TensorDesc) -> usize {
+    desc.len() / desc.dims()[1]
 }
 
 pub(super) fn fold(context: RecipeContext, conv: Conv) -> Result<Recipe> {
@@ -111,7 +139,7 @@ pub(super) fn fold(context: RecipeContext, conv: Conv) -> Result<Recipe> {
 }
 
 fn normalize<T>(x: Expr<T>, [mean, variance, scale, shift]: [Expr<T>; 4]) -> Expr<T> {
-    (x - mean) * inverse_deviation(variance) * scale + shift
+    (x - mean) * (inverse_deviation(variance) * scale) + shift
 }
 
 fn inverse_deviation<T>(variance: Expr<T>) -> Expr<T> {

@@ -9,6 +9,8 @@ mod pass;
 mod prologue;
 mod recipes;
 pub(crate) mod reference;
+mod rules;
+mod tensor_cores;
 #[cfg(test)]
 mod tests;
 mod thin;

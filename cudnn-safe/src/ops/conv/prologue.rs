@@ -1,6 +1,6 @@
-//! A first layer with the elementwise work before it, as the compiler joins them.
+//! A convolution with the elementwise work before it, as the compiler joins them.
 
-use super::{Conv, thin};
+use super::{Conv, tensor_cores, thin};
 use crate::{
     error::Result,
     ir::{
@@ -15,8 +15,8 @@ use crate::{
 /// The operands of the prologue.
 pub(crate) const BEFORE: Port = Port("z");
 
-/// A [thin](Conv::is_thin) convolution of an expression. Its `x` is an output, in which the recipes
-/// that cannot compute the expression as they go first store it.
+/// A convolution of an expression. Its `x` is an output, in which the recipes that cannot compute
+/// the expression as they go first store it.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub(crate) struct ConvOfExpr {
     pub(crate) conv: Conv,
@@ -56,13 +56,13 @@ impl Operation for ConvOfExpr {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        let fused = thin::recipe(&self.conv.pass(context)?, Some(&self.bind(context)?))?;
+        let (pass, prologue) = (self.conv.pass(context)?, self.bind(context)?);
         let apart = self.conv.recipes(context)?.into_iter();
-        fused
-            .map(Ok)
-            .into_iter()
-            .chain(apart.map(|recipe| self.after_prologue(context, recipe)))
-            .collect()
+        let mut recipes =
+            apart.map(|recipe| self.after_prologue(context, recipe)).collect::<Result<_>>()?;
+        tensor_cores::add_recipes(&pass, Some(&prologue), &mut recipes)?;
+        recipes.splice(..0, thin::recipe(&pass, Some(&prologue))?);
+        Ok(recipes)
     }
 
     fn fallback(&self, context: RecipeContext) -> Result<Option<Recipe>> {

@@ -4,7 +4,7 @@ use super::{
     depthwise,
     im2col::{Patch, im2col},
     pass::{Pass, Tensors},
-    thin,
+    rules, tensor_cores, thin,
 };
 use crate::{
     error::Result,
@@ -42,8 +42,7 @@ enum Padding {
 }
 
 pub(super) fn recipes(pass: &Pass) -> Result<Vec<Recipe>> {
-    let mut recipes = Vec::from_iter(thin::recipe(pass, None)?);
-    let mut refusal = None;
+    let (mut recipes, mut refusal) = (Vec::new(), None);
     for form in forms(pass) {
         for fused in fusions(pass, form) {
             match pass.context.recipe(|recipe| write(recipe, pass, form, fused)) {
@@ -52,7 +51,10 @@ pub(super) fn recipes(pass: &Pass) -> Result<Vec<Recipe>> {
             }
         }
     }
-    depthwise::add_recipes(pass, &mut recipes);
+    if !depthwise::add_recipes(pass, &mut recipes) {
+        tensor_cores::add_recipes(pass, None, &mut recipes)?;
+    }
+    recipes.splice(..0, thin::recipe(pass, None)?);
     match refusal {
         Some(limit) if recipes.is_empty() && pass.context.policy.require_cudnn => Err(limit),
         _ => Ok(recipes),
@@ -78,12 +80,17 @@ fn forms(pass: &Pass) -> Vec<Form> {
     let base = plain(Layout::ChannelsLast, paddings[paddings.len() - 1]);
     let (channels, vector) = ([x, y].map(|side| side.desc.dims()[1]), max_lanes(data_type));
     if groups == 1 && (data_type != DataType::F32 || policy.tf32) {
-        if channels.iter().any(|count| count % vector != 0) {
-            forms.push(Form { channel_multiples: [vector, vector], ..base });
-        }
+        let mut multiples = Vec::new();
         if channels[0] < 4 && vector > 4 {
-            forms.push(Form { channel_multiples: [4, vector], ..base });
+            multiples.push([4, vector]);
         }
+        if channels.iter().any(|count| count % vector != 0) {
+            multiples.push([vector, vector]);
+        }
+        let padded =
+            multiples.into_iter().map(|channel_multiples| Form { channel_multiples, ..base });
+        let at = if rules::prefers_padded_channels(pass) { 0 } else { forms.len() };
+        forms.splice(at..at, padded);
     }
     let undilated = pass.axes.iter().all(|axis| axis.dilation == 1);
     let plain_2d =

@@ -117,7 +117,7 @@ template <class I, class W> struct CtcNormalisers {
         return make_line(I(classes), [=](I at) { return Total::of(load<1>(logits + frame * I(classes) + at)); });
     }
 
-    DEVICE void put(I frame, Total total) const { normalisers[frame] = total.largest + log(total.sum); }
+    DEVICE void put(I frame, Total total) const { normalisers[frame] = total.largest + total.log_sum(); }
 };
 
 // The reduction, and what it makes of each sequence's cost.

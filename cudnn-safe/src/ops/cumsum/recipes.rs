@@ -5,9 +5,11 @@ use crate::{
     error::Result,
     ir::{
         Arguments, Buffer, Code, KernelCall, Location, RecipeBuilder, Region, Source, cuda_type,
-        elementwise::Expr, index_type, kernels::lines::LineSpace,
+        elementwise::Expr,
+        index_type,
+        kernels::lines::{LineSpace, MAX_LANES},
     },
-    ops::reduce::{MAX_LANES, REDUCTIONS},
+    ops::reduce::REDUCTIONS,
 };
 
 static SCAN: Source = Source { text: include_str!("scan.cu"), includes: &[&REDUCTIONS] };

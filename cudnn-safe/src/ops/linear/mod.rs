@@ -2,6 +2,7 @@
 
 mod description;
 mod operation;
+mod tensor_cores;
 
 pub use self::description::Linear;
 use self::{

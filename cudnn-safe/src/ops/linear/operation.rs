@@ -1,6 +1,6 @@
 //! A linear layer as an operation.
 
-use super::description::Linear;
+use super::{description::Linear, tensor_cores};
 use crate::{
     error::Result,
     ir::{
@@ -100,7 +100,11 @@ impl Operation for Linear {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        recipes(&self.product(context))
+        let mut recipes = recipes(&self.product(context))?;
+        let epilogue = self.epilogue(|port| context.optional(port)).expr(Expr::Fused, Expr::Tensor);
+        let tensors = [X, W, Y].map(|port| context.operand(port));
+        tensor_cores::add_recipes(context, tensors, &epilogue, &mut recipes)?;
+        Ok(recipes)
     }
 
     fn fallback(&self, context: RecipeContext) -> Result<Option<Recipe>> {

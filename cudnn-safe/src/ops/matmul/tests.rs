@@ -57,10 +57,10 @@ fn first(problem: &Problem) -> Recipe {
     recipes(problem).remove(0)
 }
 
-/// The first recipe's one call, which works in place, and the number of kernels after it.
+/// The one call of cuBLASLt's first recipe, which works in place, and the number of kernels after it.
 #[track_caller]
 fn only_gemm(problem: &Problem) -> (Gemm, usize) {
-    let recipe = first(problem);
+    let recipe = recipes(problem).into_iter().find(|recipe| recipe.gemms().count() > 0).unwrap();
     match (&recipe.steps[0], recipe.gemms().count(), recipe.scratch_bytes) {
         (Step::Gemm(gemm), 1, 0) => ((**gemm).clone(), recipe.steps.len() - 1),
         _ => panic!("{recipe:?}"),

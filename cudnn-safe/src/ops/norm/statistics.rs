@@ -26,7 +26,7 @@ static STATISTICS: Source =
 const TERMS: usize = 8;
 
 /// A thread takes more rounds of them, up to a limit, once there are threads enough for any GPU.
-const THREADS: usize = 1 << 17;
+const THREADS: usize = 1 << 18;
 const MAX_ROUNDS: usize = 8;
 
 /// A count, a mean and a sum of squares, in `f64`.

@@ -6,8 +6,10 @@ use crate::{
     ir::{
         Port, Recipe, RecipeContext, Region, Step,
         cudnn::{CudnnGraph, LegacyCall, Node, PoolMode, PoolWindow, limits},
+        elementwise::Expr,
         port::{DX, DY, X, Y},
     },
+    ops::reduce::{Reduce, fold},
     shape::{Axis, DataType, Layout},
 };
 
@@ -46,6 +48,10 @@ impl Pooling<'_> {
     fn on_our_kernels(&self) -> Result<Recipe> {
         let layout = self.context.operand(X).desc.layout();
         self.context.recipe(|recipe| {
+            if let Some(reduction) = self.as_global_reduction() {
+                let (x, y) = (self.context.operand(X), self.context.operand(Y));
+                return fold(recipe, reduction, x, Expr::Tensor(x), y);
+            }
             match SmallPool::new(&self.geometry, self.mode, self.backward) {
                 Some(small) if self.backward => small.backward(recipe, layout)?,
                 Some(small) => small.forward(recipe, layout)?,
@@ -61,6 +67,19 @@ impl Pooling<'_> {
             }
             Ok(())
         })
+    }
+
+    /// A forward pass whose one window is the whole image.
+    fn as_global_reduction(&self) -> Option<Reduce> {
+        let axes = &self.geometry.axes;
+        let is_whole = |axis: &Axis| {
+            (axis.output, axis.window, axis.dilation) == (1, axis.input, 1)
+                && axis.before + axis.after == 0
+        };
+        let reduction = if self.mode == PoolMode::Max { Reduce::max() } else { Reduce::mean() };
+        let spatial = Vec::from_iter(2..2 + axes.len());
+        (!self.backward && axes.iter().all(is_whole))
+            .then(|| reduction.over(&spatial).keep_dims(true))
     }
 
     fn operand(&self, port: Port) -> Region {

@@ -38,7 +38,7 @@ fn past_two_billion_elements_only_our_kernel_runs_and_indexes_in_64_bits() {
 #[test]
 fn a_long_sum_is_split_among_blocks_if_the_workspace_limit_allows() {
     let mut problem = forward(Pool::global_average(), &[1, 1, 8192, 8192], Layout::ChannelsFirst);
-    assert!(format!("{:?}", recipes(&problem)).contains("Split, DirectMean"));
+    assert!(format!("{:?}", recipes(&problem)).contains("Split, Fold<Plus"));
     problem.policy.workspace_limit = 0;
     let [recipe] = &recipes(&problem)[..] else { panic!("cuDNN is offered") };
     assert_eq!((recipe.steps.len(), recipe.scratch_bytes), (1, 0));

@@ -14,7 +14,7 @@ pub use self::description::{ArgReduce, Reduce};
 pub(crate) use self::fused::{AFTER, FusedReduce};
 pub(in crate::ops) use self::{
     dim_set::{DimSet, HostLines},
-    recipes::{MAX_LANES, REDUCTIONS, fold, sum_lines},
+    recipes::{REDUCTIONS, TOTAL_BYTES, fold, sum_lines},
     reference::{mean, sum},
 };
 use crate::{

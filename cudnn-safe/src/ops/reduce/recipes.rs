@@ -9,8 +9,8 @@ use crate::{
         index_type,
         kernels::{
             MOMENTS,
-            lines::{LINES, LineSpace},
-            reduce::{REDUCE, Reduction, reduce_with_room},
+            lines::{LINES, LineSpace, MAX_LANES},
+            reduce::{REDUCE, Reduction},
         },
     },
     shape::{DataType, TensorDesc},
@@ -23,11 +23,8 @@ static EPILOGUE: Source = Source { text: include_str!("epilogue.cuh"), includes:
 
 const SUM: &str = "Fold<Plus, ";
 
-/// More would leave a block's totals no room in shared memory.
-pub(in crate::ops) const MAX_LANES: usize = 8;
-
 /// The largest total of one line: three `f64`.
-const TOTAL_BYTES: usize = 24;
+pub(in crate::ops) const TOTAL_BYTES: usize = 24;
 
 /// An expression, and the tensor that gets the total of each of its lines. That is repeated along
 /// the lines, which is how they are known.
@@ -147,7 +144,7 @@ impl LineReduction {
             .array("outputs", outputs, Arguments::nested);
         arguments.append(fields);
         let reduction = Reduction { code, arguments, index, spreads: false };
-        reduce_with_room(recipe, space.lines(), &reduction, TOTAL_BYTES * space.lines_per_item());
+        space.reduce(recipe, data_type, &reduction, TOTAL_BYTES);
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ impl Operation for Softmax {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        Ok(vec![recipes::reduction(context, *self, "Softmax", &[X], Y)?])
+        Ok(vec![recipes::forward(context, *self)?])
     }
 
     fn reference(

@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::OsStr,
     fs,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     thread,
 };
@@ -21,11 +22,18 @@ use crate::{
 const ENTRY_POINTS: [&str; 3] = ["void run(", "APPLY {", " line("];
 
 /// The other structs that a call can name.
-const POLICIES: [&str; 7] =
-    ["ArgMax", "Max", "Mean", "StoreGradients", "StoreScaled", "StoreStatistics", "View"];
+const POLICIES: [&str; 4] = ["ArgMax", "Max", "Mean", "View"];
 
-/// No recipe for an older GPU calls the files that have these.
-const FROM_AMPERE_ON: [&str; 3] = ["DrawMask", "ThinConv", "ThinConvOfExpr"];
+/// The files that define these structs are for some architectures only.
+const LIMITED: [(&str, RangeInclusive<u32>); 6] = [
+    ("DrawMask", FROM_AMPERE_ON),
+    ("FilterGradient", 90..=90),
+    ("ImplicitGemm", FROM_AMPERE_ON),
+    ("Patches", FROM_AMPERE_ON),
+    ("ThinConv", FROM_AMPERE_ON),
+    ("WarpSums", FROM_AMPERE_ON),
+];
+const FROM_AMPERE_ON: RangeInclusive<u32> = 80..=u32::MAX;
 
 /// Problems that reach every kernel of a convolutional network.
 fn all_problems(data_type: DataType, layout: Layout) -> Vec<Problem> {
@@ -37,6 +45,11 @@ fn all_problems(data_type: DataType, layout: Layout) -> Vec<Problem> {
     let mut all = vec![
         samples::problems_on(x),
         problems(stem, &stem_inputs.map(|(port, dims)| (port, tensor(dims))), &["x"]),
+        problems(
+            Conv::new(),
+            &[("x", tensor(&[1, 64, 7, 7])), ("w", tensor(&[8, 64, 3, 3]))],
+            &["w"],
+        ),
         problems(Conv::new(), &volume, &["w"]),
         problems(Softmax::new(0), &[("x", tensor(&[1 << 20]))], &[]),
     ];
@@ -94,7 +107,10 @@ fn one_of_each(architecture: u32) -> Vec<KernelCall> {
         [bf16, samples::of_each_folder(), f16].map(|problems| calls(&problems, architecture));
     let (mut chosen, mut missed) = (BTreeMap::<&String, &KernelCall>::new(), Vec::new());
     for source in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
-        if architecture < 80 && kernels(&source).any(|name| FROM_AMPERE_ON.contains(&name)) {
+        let excludes = |(name, range): &(&str, RangeInclusive<u32>)| {
+            source.contains(&format!("struct {name}")) && !range.contains(&architecture)
+        };
+        if LIMITED.iter().any(excludes) {
             continue;
         }
         for name in kernels(&source).map(Some).chain([None]) {

@@ -18,6 +18,7 @@ use crate::{
 };
 
 const HOPPER: Platform = Platform {
+    driver: Version::new(13, 0, 0),
     cudnn: Version::new(9, 19, 0),
     cublas: Some(Version::new(13, 1, 0)),
     architecture: 90,

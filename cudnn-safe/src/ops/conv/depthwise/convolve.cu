@@ -49,9 +49,8 @@ struct Depthwise {
         I group = tile.channel;
         const I member = group_results.peel(group) + round;
         Lanes<W, N> taps[Rows::TAPS][Columns::TAPS];
-        EACH_OF(Rows::TAPS, Columns::TAPS) {
-            taps[a][b] = filter.template read<N>(filter.offset(member, group, slice, row + a, column + b));
-        }
+        const auto weights = filter.template plane<N, I>(member, group, slice, {row, 1}, {column, 1});
+        EACH_OF(Rows::TAPS, Columns::TAPS) taps[a][b] = weights.read(a, b);
         auto multiply_add = [&](Lanes<W, N> value, int a, int b, int i, int j) {
             EACH_LANE sums[a][b][lane] += value[lane] * taps[i][j][lane];
         };
@@ -68,9 +67,7 @@ struct Depthwise {
             const Index<I, 5> index = {pixel * I(vectors.value) * N + tile.channel, {tile.channel, column, row, deep[0], tile.image}};
             sums[a][b] = epilogue.template at<N>(index, sums[a][b])[0];
         }
-        EACH_OF(Rows::RESULTS, Columns::RESULTS) {
-            const auto offset = result.offset(tile.image, tile.channel, deep[0], down[a], across[b]);
-            if (down.has(a) & across.has(b)) result.template write<N>(offset, sums[a][b]);
-        }
+        const auto plane = result.template plane<N>(tile.image, tile.channel, deep[0], down, across);
+        EACH_OF(Rows::RESULTS, Columns::RESULTS) plane.write(a, b, sums[a][b], down.has(a) & across.has(b));
     }
 };

@@ -10,7 +10,7 @@ use crate::{
     ir::{
         Arguments, Code, KernelCall, LaunchShape, RecipeBuilder, Region, Source, cuda_type,
         cudnn::ConvPass,
-        elementwise::{ELEMENTWISE, Expr, Functor, IndexSpace},
+        elementwise::{ELEMENTWISE, Expr, Functor, IndexSpace, assign},
     },
     ops::conv::pass::Tensors,
     shape::Layout,
@@ -20,9 +20,10 @@ static CONVOLVE: Source =
     Source { text: include_str!("convolve.cu"), includes: &[&TILES, &ELEMENTWISE] };
 
 /// Whether it pays to copy the filter first, so that each tap's channels lie together.
-pub(super) fn should_transpose_filter(layer: &Layer, tiling: &Tiling) -> bool {
+pub(super) fn should_transpose_filter(layer: &Layer) -> bool {
     let taps: usize = layer.filter.desc.spatial().iter().product();
-    layer.layout == Layout::ChannelsLast && taps > MAX_SCATTERED_TAPS && layer.is_busy(tiling)
+    let is_scattered = layer.layout == Layout::ChannelsLast && layer.filter.desc.strides()[1] != 1;
+    is_scattered && taps > MAX_SCATTERED_TAPS
 }
 
 pub(super) fn write(
@@ -39,7 +40,9 @@ pub(super) fn write(
     let (source, wide) = (recipe.coalesced(source, layer.layout)?, result.data_type.wide());
     let mut filter = layer.filter;
     if transposes_filter {
-        filter = recipe.stage_input(filter, filter.desc.packed(Layout::ChannelsLast), wide)?;
+        // So few elements are copied sooner one by one than through shared memory.
+        filter = recipe.scratch(filter.desc.packed(Layout::ChannelsLast), filter.data_type);
+        recipe.kernel(assign(filter, &Expr::Tensor(layer.filter))?);
     }
     let expr = pass.epilogue.coalesced(recipe, layer.layout)?.expr(Expr::Fused, result.desc)?;
     let threads = layer.vectors(tiling).saturating_mul(layer.tiles(tiling));

@@ -42,12 +42,11 @@ template <class I, class W, int N, class X, class Dy, class Dw, class Slices, cl
 
         I group = channel;
         const I image = split * I(members.value) + members.peel(group);
+        const auto filter = dw.template plane<N, I>(image, group, item.slice, {row, 1}, {column, 1});
         UNROLL for (int i = 0; i < Rows::TAPS; i++) {
             const auto total = teams.merge(sums[i]);
             if (live && teams.member() == 0) {
-                UNROLL for (int j = 0; j < Columns::TAPS; j++) {
-                    dw.template write<N>(dw.offset(image, group, item.slice, row + i, column + j), total.at[j]);
-                }
+                UNROLL for (int j = 0; j < Columns::TAPS; j++) filter.write(i, j, total.at[j]);
             }
             // The next merge uses the same shared memory.
             __syncthreads();
@@ -61,10 +60,8 @@ template <class I, class W, int N, class X, class Dy, class Dw, class Slices, cl
         if (Slices::skips(deep) || Rows::skips(down) || Columns::skips(across)) return;
         const Places<I> output_rows = rows.results(row), output_columns = columns.results(column);
         Lanes<W, N> outputs[Rows::RESULTS][Columns::RESULTS];
-        EACH_OF(Rows::RESULTS, Columns::RESULTS) {
-            const auto offset = dy.offset(image, group_inputs.divide(item.channel), slice, output_rows[a], output_columns[b]);
-            outputs[a][b] = dy.template read<N>(offset, output_rows.has(a) & output_columns.has(b));
-        }
+        const auto plane = dy.template plane<N>(image, group_inputs.divide(item.channel), slice, output_rows, output_columns);
+        EACH_OF(Rows::RESULTS, Columns::RESULTS) outputs[a][b] = plane.read(a, b, output_rows.has(a) & output_columns.has(b));
         auto multiply_add = [&](Lanes<W, N> value, int a, int b, int i, int j) {
             EACH_LANE sums[i].at[j][lane] += value[lane] * outputs[a][b][lane];
         };

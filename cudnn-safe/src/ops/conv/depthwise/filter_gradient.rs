@@ -2,7 +2,7 @@
 
 use super::{
     layer::Layer,
-    table::{BLOCK, FILTER_THREADS, FILTER_VECTORS},
+    table::{BLOCK, FILTER_THREADS, FILTER_VECTORS, LARGE_TILE},
     tiling::{TILES, Tiling},
 };
 use crate::{
@@ -35,7 +35,8 @@ pub(super) fn write(recipe: &mut RecipeBuilder, layer: &Layer, tiling: &Tiling) 
     let least_items = if across { items.min(FILTER_VECTORS).next_power_of_two() } else { 1 };
     let team = tiles.div_ceil(MIN_RUN).min(BLOCK / least_items).next_power_of_two();
     let blocks = items.div_ceil(BLOCK / team);
-    let wanted = FILTER_THREADS * layer.pass.context.device.multiprocessors / (blocks * BLOCK);
+    let threads = FILTER_THREADS[usize::from(tiling.results() >= LARGE_TILE)];
+    let wanted = threads * layer.pass.context.device.multiprocessors / (blocks * BLOCK);
     let splits = wanted.clamp(tiles.div_ceil(team * MAX_RUN), tiles.div_ceil(team * MIN_RUN));
 
     let ([members, _], wide) = (layer.channels(), filter.data_type.wide());

@@ -48,41 +48,48 @@ impl<'a> Layer<'a> {
 
     /// Whether an untuned call should run our kernels rather than cuDNN's.
     ///
-    /// With channels last, cuDNN was measured to be the slower in the forward pass, and ten to a
-    /// hundred times above the memory floor in the gradients. With channels first it was so in 1-D,
-    /// and an epilogue costs it a second pass. Columns in a loop share no loads, so gain nothing.
+    /// With channels last, cuDNN took at least 1.2 times as long on every layer that was timed, and
+    /// up to 25 times. With channels first an epilogue costs it a second pass. Columns in a loop
+    /// share no loads, so gain nothing.
     pub(super) fn beats_cudnn(&self) -> bool {
-        let [_, rows, columns] = self.walks();
-        let gains = self.layout == Layout::ChannelsLast
-            || rows == Walk::Flat
+        let gains = self.is_far_faster()
             || self.pass.kind != ConvPass::Forward
             || !self.pass.epilogue.is_empty();
-        gains && columns != Walk::Looped
+        gains && self.walks()[2] != Walk::Looped
     }
 
-    /// The table's tiles that fit, in its order, but for those that leave the GPU idle.
+    /// Whether cuDNN is not worth timing. It takes seconds to try its engines on thousands of groups.
+    pub(super) fn is_far_faster(&self) -> bool {
+        let [_, rows, columns] = self.walks();
+        (self.layout == Layout::ChannelsLast || rows == Walk::Flat) && columns != Walk::Looped
+    }
+
+    /// The table's tiles that fit, with the likely fastest first.
     pub(super) fn tilings(&self) -> Vec<Tiling> {
         let (data_type, [members, groups]) = (self.filter.data_type, self.channels());
         // Members are no neighbours on both sides, and one `f64` takes the registers of a pair.
         let is_scalar = members > 1 || data_type == DataType::F64;
-        let mut tilings = Vec::new();
-        for tile in table::tiles(self.pass.kind, self.layout, self.walks()[1] == Walk::Tiled) {
+        let tiling = |tile: Tile| {
             let lanes = if is_scalar { 1 } else { lanes_dividing(groups, tile.lanes) };
-            let tiling = Tiling::new(self.axes, self.is_transposed(), Tile { lanes, ..tile });
-            if !tilings.contains(&tiling) {
+            Tiling::new(self.axes, self.is_transposed(), Tile { lanes, ..tile })
+        };
+        let (planes, strided) = (self.walks()[1] == Walk::Tiled, self.axes[2].stride > 1);
+        let mut tilings = Vec::new();
+        for tiling in table::tiles(self.pass.kind, self.layout, planes, strided).map(tiling) {
+            if tiling.fits(data_type) && !tilings.contains(&tiling) {
                 tilings.push(tiling);
             }
         }
-        let smallest = tilings.last().copied();
-        tilings.retain(|tiling| tiling.fits(data_type) || Some(*tiling) == smallest);
-        let first = tilings.iter().position(|tiling| self.is_busy(tiling));
-        let first = first.unwrap_or(tilings.len() - 1);
-        tilings[..=first].rotate_right(1);
+        match tilings[..] {
+            [] => tilings.push(tiling(table::SMALLEST)),
+            [first, _, ..] if !self.is_busy(&first) => tilings.swap(0, 1),
+            _ => {}
+        }
         tilings
     }
 
     /// Whether there is work for the whole GPU.
-    pub(super) fn is_busy(&self, tiling: &Tiling) -> bool {
+    fn is_busy(&self, tiling: &Tiling) -> bool {
         let threads = self.vectors(tiling).saturating_mul(self.tiles(tiling));
         threads >= BUSY_THREADS * self.pass.context.device.multiprocessors
     }

@@ -15,13 +15,21 @@ use crate::{
     shape::Layout,
 };
 
-/// Adds a recipe for each tile to `others`: before them where ours are the faster, else after.
-pub(super) fn add_recipes(pass: &Pass, others: &mut Vec<Recipe>) {
+/// Adds a recipe for each tile to `others`: in their place or before them where ours are the
+/// faster, else after.
+/// Returns whether the pass is one for these kernels.
+pub(super) fn add_recipes(pass: &Pass, others: &mut Vec<Recipe>) -> bool {
     let Some(layer) = Layer::new(pass).filter(|_| !pass.context.policy.require_cudnn) else {
-        return;
+        return false;
     };
+    let ours = recipes(&layer);
+    let fits = |recipe: &Recipe| recipe.scratch_bytes <= pass.context.policy.workspace_limit;
+    if layer.is_far_faster() && ours.iter().any(fits) {
+        others.clear();
+    }
     let at = if layer.beats_cudnn() { 0 } else { others.len() };
-    others.splice(at..at, recipes(&layer));
+    others.splice(at..at, ours);
+    true
 }
 
 /// One whose scratch would be larger than any tensor is left out.
@@ -31,7 +39,7 @@ fn recipes(layer: &Layer) -> Vec<Recipe> {
         let write = |tiling| context.recipe(|recipe| filter_gradient::write(recipe, layer, tiling));
         return tilings.iter().flat_map(write).collect();
     }
-    let transposes = convolve::should_transpose_filter(layer, &tilings[0]);
+    let transposes = convolve::should_transpose_filter(layer);
     let other_way = (layer.layout == Layout::ChannelsLast).then_some((&tilings[0], !transposes));
     let write = |(tiling, transposes)| {
         context.recipe(|recipe| convolve::write(recipe, layer, tiling, transposes))

@@ -42,7 +42,7 @@ fn the_layers_of_networks_run_on_our_kernels_unless_cudnn_is_required() {
     ];
     for mut problem in layers.concat() {
         assert!(untuned(&problem).is_some(), "{problem}");
-        assert!(recipes(&problem).iter().any(|recipe| recipe.cudnn_graph().is_some()));
+        assert!(recipes(&problem).iter().all(|recipe| recipe.cudnn_graph().is_none()), "{problem}");
         problem.policy.require_cudnn = true;
         assert!(recipes(&problem).iter().all(|recipe| kernel(recipe).is_none()), "{problem}");
     }
@@ -65,9 +65,9 @@ fn a_small_window_is_one_launch_with_its_bias() {
 #[test]
 fn other_sizes_share_a_kernel_until_they_leave_the_gpu_idle() {
     let forward = |x: &[usize]| untuned(&layer(x, &[7, 7], 1, Layout::ChannelsLast)[0]).unwrap();
-    assert_eq!(forward(&[32, 96, 56, 56]), forward(&[20, 200, 31, 45]));
-    assert!(forward(&[32, 96, 56, 56]).contains("<Tiled, 7, 1, 7, false>"));
-    assert!(forward(&[1, 768, 7, 7]).contains("<Tiled, 7, 1, 2, false>"));
+    assert_eq!(forward(&[32, 96, 56, 56]), forward(&[20, 96, 61, 45]));
+    assert!(forward(&[32, 96, 56, 56]).contains("<Tiled, 7, 1, 1, 7, false>"));
+    assert!(forward(&[1, 96, 7, 7]).contains("<Tiled, 7, 1, 1, 4, false>"));
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! Cuts a pass into tiles, and gives the arguments for the types in `tiles.cuh`.
 
 use super::table::{
-    MAX_LOADS, MAX_PLANE_TAPS, MAX_REGISTERS, MAX_ROW_TAPS, MAX_TILED_STRIDE, Tile,
+    MAX_LOADS, MAX_PLANE_TAPS, MAX_REGISTERS, MAX_ROW_TAPS, MAX_TILED_DILATION, MAX_TILED_STRIDE,
+    Tile,
 };
 use crate::{
-    ir::{Arguments, Region, Source, cuda_type, index_type},
+    ir::{Arguments, Region, Source, cuda_type, index_type, kernels::PACKED},
     shape::{Axis, DataType},
 };
 
-pub(super) static TILES: Source = Source { text: include_str!("tiles.cuh"), includes: &[] };
+pub(super) static TILES: Source = Source { text: include_str!("tiles.cuh"), includes: &[&PACKED] };
 
 /// How a thread takes one dimension.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -31,7 +32,7 @@ pub(super) fn walks(axes: [Axis; 3], transposed: bool) -> [Walk; 3] {
                 .any(|factor| stride.is_multiple_of(factor) && dilation.is_multiple_of(factor));
         let tiles = window <= most_taps.min(MAX_ROW_TAPS)
             && stride <= MAX_TILED_STRIDE
-            && dilation <= axis.output
+            && dilation <= axis.output.min(MAX_TILED_DILATION)
             && !leaves_gaps;
         match (axis == Axis::UNIT, tiles) {
             (true, _) => Walk::Flat,
@@ -63,6 +64,11 @@ impl Tiling {
     /// The tiles of one channel of one image.
     pub(super) fn tiles(&self) -> usize {
         self.product(Dimension::tiles)
+    }
+
+    /// Those of one thread, in all its channels.
+    pub(super) fn results(&self) -> usize {
+        self.product(Dimension::results) * self.lanes
     }
 
     /// The parts of the filter that a thread would take one after another.
@@ -111,9 +117,13 @@ impl Tiling {
             .tensor("data", tensor, written)
             .size("image_stride", strides[0])
             .size("channel_stride", strides[1])
-            .array("strides", spatial, Arguments::size);
+            .size("slice_stride", spatial[0])
+            .size("row_stride", spatial[1]);
         let qualifier = if written { "" } else { "const " };
-        (format!("Volume<{qualifier}{}, {vector}>", cuda_type(tensor.data_type)), fields)
+        let element = cuda_type(tensor.data_type);
+        // That of a single column may follow the other sizes, and each value is another kernel.
+        let column_stride = if dims[dims.len() - 1] > 1 { spatial[2] } else { 0 };
+        (format!("Volume<{qualifier}{element}, {vector}, {column_stride}>"), fields)
     }
 
     fn product(&self, size: impl Fn(&Dimension) -> usize) -> usize {
@@ -184,7 +194,8 @@ impl Dimension {
 
     fn type_name(&self) -> String {
         let Self { walk, taps, stride, outputs, transposed, .. } = self;
-        format!("Dimension<{walk:?}, {taps}, {stride}, {outputs}, {transposed}>")
+        let dilation = if *walk == Walk::Tiled { self.axis.dilation } else { 1 };
+        format!("Dimension<{walk:?}, {taps}, {stride}, {dilation}, {outputs}, {transposed}>")
     }
 
     fn arguments(&self) -> Arguments {
@@ -193,7 +204,7 @@ impl Dimension {
             .divisor("tiles", self.tiles())
             .divisor("window", self.axis.window)
             .divisor("stride", self.axis.stride)
-            .divisor("dilation", self.axis.dilation)
+            .size("dilation", self.axis.dilation)
             .size("source_size", sources)
             .size("result_size", results)
             .size("before", self.axis.before)

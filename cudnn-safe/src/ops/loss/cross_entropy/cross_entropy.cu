@@ -108,7 +108,7 @@ template <class I, class Rows> struct CrossEntropy {
             losses[row] = rows.targets.otherwise(target);
             return;
         }
-        const W log_sum = log(total.exponentials.sum), logit = widen(rows.x[rows.offset(row, target)]);
+        const W log_sum = total.exponentials.log_sum(), logit = widen(rows.x[rows.offset(row, target)]);
         const W own = W(rows.own) * rows.targets.weight(target) * (total.exponentials.largest - logit + log_sum);
         losses[row] = own + W(rows.even) * (total.shortfall + total.weight * log_sum);
     }
@@ -139,7 +139,7 @@ template <class I, bool SMOOTHED, class T, class Rows> struct CrossEntropyBackwa
         if (!rows.targets.counts(target)) return store<N>(dx + at, Lanes<W, N>::all(rows.targets.otherwise(target)));
         auto values = load<N>(rows.x + at);
         const W own = W(rows.own) * rows.targets.weight(target), gradient = dy[row * I(dy_step)];
-        const W factor = (own + W(rows.even) * total.weight) / total.exponentials.sum;
+        const W factor = (own + W(rows.even) * total.weight) / total.exponentials.sum();
         EACH_LANE {
             W share = first + lane == I(target) ? own : 0;
             if constexpr (SMOOTHED) share += W(rows.even) * rows.targets.weight(first + lane);

@@ -1,5 +1,5 @@
 use cudnn_safe::{
-    Binary::{Div, Sub},
+    Binary::{Div, Mul, Sub},
     Conv,
     DataType::{self, F16, F32},
     Layout::{self, ChannelsFirst, ChannelsLast},
@@ -8,7 +8,7 @@ use cudnn_safe::{
 
 use super::Case;
 
-const PASSES: &[&str] = &["fuse_elementwise", "fuse_first_layers"];
+const PASSES: &[&str] = &["fuse_elementwise", "fuse_prologues"];
 
 /// An image in `f32` is normalised, converted and convolved, with padding.
 fn stem(data_type: DataType, channels: usize, layout: Layout) -> Case {
@@ -40,4 +40,27 @@ fn a_mere_conversion_of_an_input_stays() {
         c.apply(Conv::new().padding(1), [("x", x), ("w", c.weight(&[8, 3, 3, 3]))])
     });
     case.stays(PASSES);
+}
+
+/// A gate for each image and channel, and then a convolution.
+fn gated(data_type: DataType, w: [usize; 4]) -> Case {
+    Case::of(data_type, |c| {
+        let x = c.unary(Convert::new(data_type, ChannelsLast), c.input(&[2, w[1], 3, 4]));
+        let x = c.apply(Conv::new(), [("x", x), ("w", c.weight(&[w[1], w[1], 1, 1]))]);
+        let x = c.binary(Mul, x, c.input(&[2, w[1], 1, 1]));
+        c.apply(Conv::new(), [("x", x), ("w", c.weight(&w))])
+    })
+}
+
+#[test]
+fn a_pointwise_layer_takes_the_gate_before_it() {
+    gated(F16, [24, 16, 1, 1]).becomes(PASSES, &["convert", "conv", "fused_conv"]);
+}
+
+#[test]
+fn a_layer_that_would_repeat_the_work_or_cannot_do_it_leaves_it() {
+    gated(F16, [24, 16, 3, 3]).stays(PASSES);
+    gated(F16, [520, 16, 1, 1]).stays(PASSES);
+    gated(F16, [24, 12, 1, 1]).stays(PASSES);
+    gated(F32, [24, 16, 1, 1]).stays(PASSES);
 }

@@ -1,0 +1,144 @@
+//! Which way of running a convolution goes first, and so is taken when nothing is tuned.
+//!
+//! The times are in microseconds on an H100 with cuDNN 9.19, in `f16` with channels last at batch 32.
+//! They are among those of 541 layers of eleven networks. `depthwise/layer.rs` has its own rule.
+
+use super::pass::Pass;
+use crate::{
+    ir::{cudnn::ConvPass, elementwise::max_lanes},
+    ops::{activation::Activation, implicit_gemm::Workload},
+};
+
+/// The channels of a group for which cuDNN has kernels of their own.
+const CUDNN_GROUP_WIDTHS: [usize; 4] = [4, 8, 16, 32];
+
+/// What the rules know of a layer.
+struct Layer {
+    pass: ConvPass,
+    workload: Workload,
+    /// The input and the output channels of a group.
+    channels: [usize; 2],
+    is_aligned: bool,
+    /// Whether cuDNN needs a second kernel, since only a bias, a residual and ReLU are precompiled.
+    takes_second_kernel: bool,
+}
+
+impl Layer {
+    fn products(&self) -> f64 {
+        let Workload { pixels, groups, outputs, depth } = self.workload;
+        [pixels, groups, outputs, depth].map(|size| size as f64).iter().product()
+    }
+
+    fn is_grouped(&self) -> bool {
+        self.workload.groups > 1
+    }
+
+    fn has_groups_of_cudnn(&self) -> bool {
+        let [inputs, outputs] = self.channels;
+        self.is_grouped() && inputs == outputs && CUDNN_GROUP_WIDTHS.contains(&inputs)
+    }
+}
+
+enum Winner {
+    Ours,
+    Cudnn,
+}
+
+type Rule = (fn(&Layer) -> bool, Winner);
+
+/// The first that holds decides.
+const RULES: &[Rule] = {
+    use {ConvPass::*, Winner::*};
+    &[
+        // 32 groups of 32 on 7×7 take 8.6 against cuDNN's 13.8.
+        (|l| l.pass == Forward && l.has_groups_of_cudnn() && l.channels[0] >= 16, Ours),
+        // For 32 groups of 16 on 14×14, the filter's gradient takes 28 against 15.
+        (Layer::has_groups_of_cudnn, Cudnn),
+        // cuDNN runs other groups one by one, or without the tensor cores.
+        (Layer::is_grouped, Ours),
+        // From 116 channels to 116 on 14×14, the data gradient takes 5.2 against 25.
+        (|l| !l.is_aligned, Ours),
+        // Ours must first transpose the filter: 6.1 against 5.4 from 480 channels to 192 on 14×14.
+        (|l| l.pass == BackwardData, Cudnn),
+        // Its shares' gradients grow with the filter: 7.2 against 9.3 from 512 channels to 112 on
+        // 14×14, but 20 against 14 to 1,024.
+        (
+            |l| {
+                l.pass == BackwardFilter
+                    && l.products() < 1.2e9
+                    && l.workload.outputs * l.workload.depth < 200_000
+            },
+            Ours,
+        ),
+        (|l| l.pass == BackwardFilter, Cudnn),
+        // With SiLU, 3×3 from 192 channels to 192 on 16×16 takes 15.2 against 16.7.
+        (|l| l.takes_second_kernel && l.products() < 1.6e10, Ours),
+        // A layer that waits for memory: 41 against 50 from 64 channels to 256 on 56×56.
+        (|l| l.products() < 2e9 || l.workload.outputs.min(l.workload.depth) <= 128, Ours),
+        // One that waits for the tensor cores: 19 against 17 for 3×3 on 256×14×14.
+        (|_| true, Cudnn),
+    ]
+};
+
+/// Whether our tensor-core kernel should beat cuDNN, which would take `library_steps` launches if
+/// it fused the whole epilogue.
+pub(super) fn prefers_our_tensor_cores(
+    pass: &Pass,
+    workload: Workload,
+    library_steps: usize,
+) -> bool {
+    let w = pass.tensors.w;
+    let channels = [w.desc.dims()[1], w.desc.dims()[0] / pass.conv.groups];
+    let is_precompiled =
+        matches!(pass.epilogue.activation, Activation::Identity | Activation::Relu)
+            && !pass.epilogue.residual_after_activation;
+    let layer = Layer {
+        pass: pass.kind,
+        workload,
+        channels,
+        is_aligned: channels.iter().all(|count| count.is_multiple_of(max_lanes(w.data_type))),
+        takes_second_kernel: library_steps > 1 || !is_precompiled,
+    };
+    matches!(RULES.iter().find(|(holds, _)| holds(&layer)), Some((_, Winner::Ours)))
+}
+
+/// Whether cuDNN should first be given channels that are padded to 16 bytes, without which it uses
+/// no tensor cores. The data gradient of 7×7 on 3×224×224 then takes 277 and not 489.
+pub(super) fn prefers_padded_channels(pass: &Pass) -> bool {
+    pass.tensors.x.data_type.is_half() && pass.context.device.architecture >= 70
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{
+        ops::{
+            conv::{Conv, tests::passes_in},
+            tests::recipes,
+        },
+        shape::{DataType, Layout},
+    };
+
+    /// Whether the forward pass and the two gradients take our kernels.
+    fn ours(x: [usize; 4], w: [usize; 4]) -> Vec<bool> {
+        let conv = Conv::new().groups(x[1] / w[1]).padding_same();
+        let passes = passes_in((Layout::ChannelsLast, DataType::F16), conv, &x, &w);
+        passes.iter().take(3).map(|pass| recipes(pass)[0].cudnn_graph().is_none()).collect()
+    }
+
+    #[test]
+    fn unaligned_channels_and_odd_groups_take_our_kernels_in_every_pass() {
+        assert_eq!(ours([32, 480, 1, 1], [20, 480, 1, 1]), [true; 3]);
+        assert_eq!(ours([32, 336, 14, 14], [336, 24, 3, 3]), [true; 3]);
+    }
+
+    #[test]
+    fn cudnn_keeps_large_layers_and_the_groups_that_it_has_kernels_for() {
+        assert_eq!(ours([32, 256, 14, 14], [256, 256, 3, 3]), [false; 3]);
+        assert_eq!(ours([32, 128, 56, 56], [128, 4, 3, 3]), [false; 3]);
+    }
+
+    #[test]
+    fn a_narrow_layer_leaves_only_its_data_gradient_to_cudnn() {
+        assert_eq!(ours([32, 112, 14, 14], [672, 112, 1, 1]), [true, false, true]);
+    }
+}

@@ -1,0 +1,104 @@
+//! The passes of a convolution on our tensor-core kernels.
+
+use super::{
+    pass::{Pass, Tensors},
+    rules,
+};
+use crate::{
+    error::Result,
+    ir::{Recipe, RecipeBuilder, Region, cudnn::ConvPass, elementwise::Expr},
+    ops::implicit_gemm::{FilterGradient, ImplicitGemm, Patches},
+    shape::{Axis, Layout, TensorDesc},
+};
+
+/// Adds recipes to `others`, which are cuDNN's: before them where ours should be the faster, else
+/// after. A `prologue` takes the place of the input.
+pub(super) fn add_recipes(
+    pass: &Pass,
+    prologue: Option<&Expr<Region>>,
+    others: &mut Vec<Recipe>,
+) -> Result<()> {
+    // What cuDNN is not given is too large for these kernels too, or is nearly all padding.
+    let (Some(library), Ok(axes)) = (others.first(), pass.axes[..].try_into()) else {
+        return Ok(());
+    };
+    let (Tensors { x, w, y }, context) = (pass.tensors, pass.context);
+    let patches = Patches { x, axes, groups: pass.conv.groups, flipped: false };
+    let (recipes, workload) = if pass.kind == ConvPass::BackwardFilter {
+        let gradient = FilterGradient { patches: patches.merging_rows(), dy: y, dw: w };
+        (gradient.recipes(context)?, gradient.workload())
+    } else {
+        let mut described = None;
+        let staging = context.recipe(|recipe| {
+            describe(recipe, pass, patches, prologue).map(|product| described = product)
+        })?;
+        let Some(product) = described.filter(|product| product.suits(context)) else {
+            return Ok(());
+        };
+        (product.recipes(&staging, context)?, product.workload())
+    };
+    let at = if rules::prefers_our_tensor_cores(pass, workload, library.steps.len()) {
+        0
+    } else {
+        others.len()
+    };
+    others.splice(at..at, recipes);
+    Ok(())
+}
+
+/// The forward or the data pass, if it is a product. It adds the steps that stage its tensors.
+fn describe(
+    recipe: &mut RecipeBuilder,
+    pass: &Pass,
+    patches: Patches,
+    prologue: Option<&Expr<Region>>,
+) -> Result<Option<ImplicitGemm>> {
+    let (Tensors { x, w, y }, last) = (pass.tensors, Layout::ChannelsLast);
+    let (patches, w, y) = if pass.kind == ConvPass::Forward {
+        (patches, recipe.stage_input(w, w.desc.packed(last), w.data_type)?, y)
+    } else if patches.axes.iter().all(|axis| axis.stride == 1) {
+        let axes = patches.axes.map(|axis| Axis { input: axis.output, output: axis.input, ..axis });
+        let exchanged = transposed_filter(recipe, w, patches.groups)?;
+        (Patches { x: y, axes, flipped: true, ..patches }, exchanged, x)
+    } else {
+        return Ok(None);
+    };
+    let epilogue = pass.epilogue.coalesced(recipe, last)?.expr(Expr::Fused, y.desc)?;
+    let product = ImplicitGemm { patches, w, y, prologue: None, epilogue };
+    Ok(match prologue {
+        Some(expr) => with_prologue(product, expr),
+        None => Some(ImplicitGemm { patches: patches.merging_rows(), ..product }),
+    })
+}
+
+/// The filter with each group's inputs and outputs exchanged, packed with channels last.
+fn transposed_filter(recipe: &mut RecipeBuilder, w: Region, groups: usize) -> Result<Region> {
+    let (&[filters, inputs, rows, columns], strides) = (w.desc.dims(), w.desc.strides()) else {
+        unreachable!("the pass is in two dimensions")
+    };
+    let outputs = filters / groups;
+    let dims = [groups, inputs, rows, columns, outputs];
+    let strides = [outputs * strides[0], strides[1], strides[2], strides[3], strides[0]];
+    let exchanged = w.view(TensorDesc::with_strides(&dims, &strides)?);
+    let packed = TensorDesc::new(dims, Layout::ChannelsFirst)?;
+    let staged = recipe.stage_input(exchanged, packed, w.data_type)?;
+    Ok(staged
+        .view(TensorDesc::new([groups * inputs, outputs, rows, columns], Layout::ChannelsLast)?))
+}
+
+/// The kernel fetches one whole tensor of the prologue as its input.
+fn with_prologue(product: ImplicitGemm, prologue: &Expr<Region>) -> Option<ImplicitGemm> {
+    let is_whole = |tensor: &&Region| {
+        (tensor.desc.dims(), tensor.data_type)
+            == (product.patches.x.desc.dims(), product.patches.x.data_type)
+    };
+    let (x, mut prologue) = (*prologue.tensors().into_iter().find(is_whole)?, prologue.clone());
+    prologue.replace(&mut |part| {
+        matches!(part, Expr::Tensor(tensor) if *tensor == x).then_some(Expr::Fused)
+    });
+    Some(ImplicitGemm {
+        patches: Patches { x, ..product.patches },
+        prologue: Some(prologue),
+        ..product
+    })
+}
