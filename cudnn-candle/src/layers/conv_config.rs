@@ -112,8 +112,13 @@ impl Config for ConvTranspose1dConfig {
     fn builtin(self, operands: Operands<'_>) -> Option<Result<Tensor>> {
         // It has no gradient, and subtracts the padding from a length before it adds the window.
         let overflows = (operands.x.dims()[2] - 1) * self.stride < 2 * self.padding;
-        (!operands.wants_gradient && !overflows)
-            .then(|| operands.run(candle_nn::ConvTranspose1d::new, self))
+        // With no padding, its matrix product mixes up the samples of a batch.
+        let run =
+            |x: &Tensor| Operands { x, ..operands }.run(candle_nn::ConvTranspose1d::new, self);
+        (!operands.wants_gradient && !overflows).then(|| {
+            let samples = operands.x.chunk(operands.x.dims()[0], 0)?;
+            Tensor::cat(&samples.iter().map(run).collect::<Result<Vec<_>>>()?, 0)
+        })
     }
 }
 
