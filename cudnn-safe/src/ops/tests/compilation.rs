@@ -52,6 +52,7 @@ fn all_problems(data_type: DataType, layout: Layout) -> Vec<Problem> {
         ),
         problems(Conv::new(), &volume, &["w"]),
         problems(Softmax::new(0), &[("x", tensor(&[1 << 20]))], &[]),
+        problems(Softmax::log(0), &[("x", tensor(&[999]))], &[]),
     ];
     let small = [Pool::max(3).stride(2), Pool::global_max(), Pool::adaptive_average(7)];
     let large = [Pool::max(999).padding(499).stride(1), Pool::average(999).padding(499).stride(1)];
