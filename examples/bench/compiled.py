@@ -21,7 +21,7 @@ def measure(row: str, name: str, batch: int) -> None:
     compiled = torch.compile(network, backend=peers.compile_then_wait, dynamic=False)
     # Freezing copies some weights and shares others, so they are counted once, apart from the run.
     working = peers.peak_bytes(lambda: compiled(x)) - torch.cuda.memory_allocated()
-    resident = sum(tensor.nbytes for tensor in (x, *network.state_dict().values()))
+    resident = sum(tensor.nbytes for tensor in network.state_dict().values())
     peers.report(f"{row}.bytes", resident + working)
     peers.report(f"{row}.us", peers.checked_us(lambda: compiled(x), expected, resnets.TOLERANCE, 1))
 

@@ -59,7 +59,9 @@ class Network:
         for step in result["steps"] or []:
             print(json.dumps(step))
         self.report("error", error)
-        self.report("bytes", result["device_bytes"])
+        # The caller's input is left out on both sides, since the peer's is f16 and ours f32.
+        x = load_file(self.folder / "case.safetensors")["x"]
+        self.report("bytes", result["device_bytes"] - x.nbytes)
         self.report("us", result["median_us"])
 
 
