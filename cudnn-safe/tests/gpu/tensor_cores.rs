@@ -71,6 +71,13 @@ fn both_gradients_are_right() {
         (grouped, [2, 16, 7, 6], [48, 8, 3, 2]),
         (Conv::new(), [3, 136, 13, 12], [72, 136, 1, 1]),
         (Conv::new().stride(2).padding(1), [3, 3, 25, 24], [10, 3, 3, 3]),
+        // Some inputs lie under no window, and the last phase has none at all.
+        (Conv::new().stride([3, 4]).groups(2), [2, 32, 9, 3], [32, 16, 2, 1]),
+        (
+            Conv::new().stride([2, 3]).padding_asymmetric([5, 1], [0, 4]),
+            [2, 8, 7, 8],
+            [72, 8, 5, 4],
+        ),
     ] {
         let ((x, on_x), (w, on_w)) =
             (pair::<f16>(&gpu, &x_dims, LAST, 1), pair(&gpu, &w_dims, LAST, 2));
@@ -106,4 +113,13 @@ fn a_gate_before_a_pointwise_layer_is_right_in_a_model() {
         gpu.compile(|trace| forward(&trace.input::<f16>("x", dims![3, 200, 5, 7], LAST)?)).unwrap();
     let expected = Array::download(&gpu, &forward(&x).unwrap()).unwrap();
     assert_close::<f16>(&gpu, &model.run(&gpu, &x).unwrap(), &expected);
+}
+
+#[test]
+fn a_transposed_layer_has_its_epilogue_in_every_phase() {
+    let lease = shared();
+    let gpu = listing(&lease);
+    let conv = Conv::transposed().stride([2, 3]).padding([1, 0]).output_padding([1, 2]);
+    check::<f16>(&gpu, conv, [2, 24, 6, 5], [24, 16, 4, 2], 0);
+    check::<bf16>(&gpu, conv.groups(2), [1, 12, 3, 7], [12, 3, 3, 3], 4);
 }

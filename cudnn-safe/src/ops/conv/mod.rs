@@ -6,6 +6,7 @@ mod direct;
 mod im2col;
 mod operation;
 mod pass;
+mod phases;
 mod prologue;
 mod recipes;
 pub(crate) mod reference;

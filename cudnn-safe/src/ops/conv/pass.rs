@@ -61,6 +61,10 @@ impl<'a> Pass<'a> {
         };
         Ok(Self { context, conv, kind, axes, tensors, layout, epilogue })
     }
+
+    pub(super) fn is_strided(&self) -> bool {
+        self.axes.iter().any(|axis| axis.stride > 1)
+    }
 }
 
 impl<T: Copy> Tensors<T> {

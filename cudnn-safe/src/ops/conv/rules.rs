@@ -1,16 +1,22 @@
 //! Which way of running a convolution goes first, and so is taken when nothing is tuned.
 //!
 //! The times are in microseconds on an H100 with cuDNN 9.19, in `f16` with channels last at batch 32.
-//! They are among those of 541 layers of eleven networks. `depthwise/layer.rs` has its own rule.
+//! They are among those of 700 layers of fourteen networks. Where a row gives only cuDNN's time, ours is
+//! estimated from like layers. `depthwise/layer.rs` has its own rule.
 
+use self::Winner::{Cudnn, Ours};
 use super::pass::Pass;
 use crate::{
-    ir::{cudnn::ConvPass, elementwise::max_lanes},
+    ir::{
+        cudnn::ConvPass::{self, BackwardData, BackwardFilter, Forward},
+        elementwise::max_lanes,
+    },
     ops::{activation::Activation, implicit_gemm::Workload},
 };
 
-/// The channels of a group for which cuDNN has kernels of their own.
+/// cuDNN has kernels for groups of these widths, if they have this many channels together.
 const CUDNN_GROUP_WIDTHS: [usize; 4] = [4, 8, 16, 32];
+const CUDNN_GROUPED_CHANNELS: usize = 64;
 
 /// What the rules know of a layer.
 struct Layer {
@@ -18,6 +24,8 @@ struct Layer {
     workload: Workload,
     /// The input and the output channels of a group.
     channels: [usize; 2],
+    taps: usize,
+    is_strided: bool,
     is_aligned: bool,
     /// Whether cuDNN needs a second kernel, since only a bias, a residual and ReLU are precompiled.
     takes_second_kernel: bool,
@@ -35,7 +43,14 @@ impl Layer {
 
     fn has_groups_of_cudnn(&self) -> bool {
         let [inputs, outputs] = self.channels;
-        self.is_grouped() && inputs == outputs && CUDNN_GROUP_WIDTHS.contains(&inputs)
+        self.is_grouped()
+            && inputs == outputs
+            && CUDNN_GROUP_WIDTHS.contains(&inputs)
+            && inputs * self.workload.groups >= CUDNN_GROUPED_CHANNELS
+    }
+
+    fn has_wide_groups(&self) -> bool {
+        self.is_grouped() && self.channels[0] >= 16
     }
 }
 
@@ -47,38 +62,36 @@ enum Winner {
 type Rule = (fn(&Layer) -> bool, Winner);
 
 /// The first that holds decides.
-const RULES: &[Rule] = {
-    use {ConvPass::*, Winner::*};
-    &[
-        // 32 groups of 32 on 7×7 take 8.6 against cuDNN's 13.8.
-        (|l| l.pass == Forward && l.has_groups_of_cudnn() && l.channels[0] >= 16, Ours),
-        // For 32 groups of 16 on 14×14, the filter's gradient takes 28 against 15.
-        (Layer::has_groups_of_cudnn, Cudnn),
-        // cuDNN runs other groups one by one, or without the tensor cores.
-        (Layer::is_grouped, Ours),
-        // From 116 channels to 116 on 14×14, the data gradient takes 5.2 against 25.
-        (|l| !l.is_aligned, Ours),
-        // Ours must first transpose the filter: 6.1 against 5.4 from 480 channels to 192 on 14×14.
-        (|l| l.pass == BackwardData, Cudnn),
-        // Its shares' gradients grow with the filter: 7.2 against 9.3 from 512 channels to 112 on
-        // 14×14, but 20 against 14 to 1,024.
-        (
-            |l| {
-                l.pass == BackwardFilter
-                    && l.products() < 1.2e9
-                    && l.workload.outputs * l.workload.depth < 200_000
-            },
-            Ours,
-        ),
-        (|l| l.pass == BackwardFilter, Cudnn),
-        // With SiLU, 3×3 from 192 channels to 192 on 16×16 takes 15.2 against 16.7.
-        (|l| l.takes_second_kernel && l.products() < 1.6e10, Ours),
-        // A layer that waits for memory: 41 against 50 from 64 channels to 256 on 56×56.
-        (|l| l.products() < 2e9 || l.workload.outputs.min(l.workload.depth) <= 128, Ours),
-        // One that waits for the tensor cores: 19 against 17 for 3×3 on 256×14×14.
-        (|_| true, Cudnn),
-    ]
-};
+#[rustfmt::skip]
+const RULES: &[Rule] = &[
+    // 32 groups of 32 on 7×7 take 8.6 against cuDNN's 13.8.
+    (|l| l.pass == Forward && l.has_wide_groups(), Ours),
+    // Among few groups cuDNN's first engine may be a slow one: 44 for ten of 16 on 14×14, where its
+    // best takes 15. For nine on 28×28, ours takes 27 against 25.
+    (|l| l.pass == BackwardFilter && l.has_wide_groups() && l.workload.groups <= 12 && l.products() < 6e8, Ours),
+    // For 32 groups of 16 on 14×14, the filter's gradient takes 28 against 15.
+    (Layer::has_groups_of_cudnn, Cudnn),
+    // cuDNN takes 890 for the data gradient of two groups of 16 on 112×112.
+    (Layer::is_grouped, Ours),
+    // With a stride, cuDNN takes 277 for the data gradient of 7×7 on 3×224×224, in one launch.
+    (|l| l.pass == BackwardData && l.is_strided && l.taps > 16, Cudnn),
+    // From 116 channels to 116 on 14×14, the data gradient takes 5.2 against 25.
+    (|l| !l.is_aligned, Ours),
+    // A few channels fill cuDNN's tiles badly: 15 against 17 for 3×3 from 96 to 128 on 28×28.
+    (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && l.channels[0] < 128 && l.channels[0] != 64 && l.workload.pixels >= 20_000, Ours),
+    // Ours must first transpose the filter: 6.1 against 5.4 from 480 channels to 192 on 14×14.
+    (|l| l.pass == BackwardData, Cudnn),
+    // Its shares' gradients grow with the filter: 7.2 against 9.3 from 512 channels to 112 on 14×14,
+    // but 20 against 14 to 1,024.
+    (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.workload.outputs * l.workload.depth < 200_000, Ours),
+    (|l| l.pass == BackwardFilter, Cudnn),
+    // With SiLU, 3×3 from 192 channels to 192 on 16×16 takes 15.2 against 16.7.
+    (|l| l.takes_second_kernel && l.products() < 1.6e10, Ours),
+    // A layer that waits for memory: 41 against 50 from 64 channels to 256 on 56×56.
+    (|l| l.products() < 2e9 || l.workload.outputs.min(l.workload.depth) <= 128, Ours),
+    // One that waits for the tensor cores: 19 against 17 for 3×3 on 256×14×14.
+    (|_| true, Cudnn),
+];
 
 /// Whether our tensor-core kernel should beat cuDNN, which would take `library_steps` launches if
 /// it fused the whole epilogue.
@@ -96,10 +109,12 @@ pub(super) fn prefers_our_tensor_cores(
         pass: pass.kind,
         workload,
         channels,
+        taps: w.desc.spatial().iter().product(),
+        is_strided: pass.is_strided(),
         is_aligned: channels.iter().all(|count| count.is_multiple_of(max_lanes(w.data_type))),
         takes_second_kernel: library_steps > 1 || !is_precompiled,
     };
-    matches!(RULES.iter().find(|(holds, _)| holds(&layer)), Some((_, Winner::Ours)))
+    matches!(RULES.iter().find(|(holds, _)| holds(&layer)), Some((_, Ours)))
 }
 
 /// Whether cuDNN should first be given channels that are padded to 16 bytes, without which it uses
@@ -120,15 +135,27 @@ mod tests {
 
     /// Whether the forward pass and the two gradients take our kernels.
     fn ours(x: [usize; 4], w: [usize; 4]) -> Vec<bool> {
-        let conv = Conv::new().groups(x[1] / w[1]).padding_same();
+        ours_with_stride(1, x, w)
+    }
+
+    fn ours_with_stride(stride: usize, x: [usize; 4], w: [usize; 4]) -> Vec<bool> {
+        let conv = Conv::new().groups(x[1] / w[1]).stride(stride).padding_same();
         let passes = passes_in((Layout::ChannelsLast, DataType::F16), conv, &x, &w);
-        passes.iter().take(3).map(|pass| recipes(pass)[0].cudnn_graph().is_none()).collect()
+        passes.iter().map(|pass| recipes(pass)[0].cudnn_graph().is_none()).collect()
     }
 
     #[test]
     fn unaligned_channels_and_odd_groups_take_our_kernels_in_every_pass() {
         assert_eq!(ours([32, 480, 1, 1], [20, 480, 1, 1]), [true; 3]);
         assert_eq!(ours([32, 336, 14, 14], [336, 24, 3, 3]), [true; 3]);
+    }
+
+    #[test]
+    fn a_strided_data_gradient_takes_our_kernel_where_cudnn_has_none_for_its_channels() {
+        assert_eq!(ours_with_stride(2, [32, 32, 112, 112], [32, 16, 3, 3]), [true; 3]);
+        assert!(ours_with_stride(2, [32, 3, 224, 224], [32, 3, 3, 3])[1]);
+        assert!(!ours_with_stride(2, [32, 3, 224, 224], [64, 3, 7, 7])[1]);
+        assert!(!ours_with_stride(2, [32, 96, 28, 28], [192, 96, 3, 3])[1]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::{
     pass::{Pass, Tensors},
-    rules,
+    phases, rules,
 };
 use crate::{
     error::Result,
@@ -27,6 +27,9 @@ pub(super) fn add_recipes(
     let (recipes, workload) = if pass.kind == ConvPass::BackwardFilter {
         let gradient = FilterGradient { patches: patches.merging_rows(), dy: y, dw: w };
         (gradient.recipes(context)?, gradient.workload())
+    } else if pass.kind == ConvPass::BackwardData && pass.is_strided() {
+        let Some((recipe, workload)) = phases::recipe(pass, axes)? else { return Ok(()) };
+        (vec![recipe], workload)
     } else {
         let mut described = None;
         let staging = context.recipe(|recipe| {
@@ -46,7 +49,7 @@ pub(super) fn add_recipes(
     Ok(())
 }
 
-/// The forward or the data pass, if it is a product. It adds the steps that stage its tensors.
+/// The forward pass, or a data pass of stride 1, if it is a product. It adds the steps that stage its tensors.
 fn describe(
     recipe: &mut RecipeBuilder,
     pass: &Pass,
@@ -56,12 +59,10 @@ fn describe(
     let (Tensors { x, w, y }, last) = (pass.tensors, Layout::ChannelsLast);
     let (patches, w, y) = if pass.kind == ConvPass::Forward {
         (patches, recipe.stage_input(w, w.desc.packed(last), w.data_type)?, y)
-    } else if patches.axes.iter().all(|axis| axis.stride == 1) {
+    } else {
         let axes = patches.axes.map(|axis| Axis { input: axis.output, output: axis.input, ..axis });
         let exchanged = transposed_filter(recipe, w, patches.groups)?;
         (Patches { x: y, axes, flipped: true, ..patches }, exchanged, x)
-    } else {
-        return Ok(None);
     };
     let epilogue = pass.epilogue.coalesced(recipe, last)?.expr(Expr::Fused, y.desc)?;
     let product = ImplicitGemm { patches, w, y, prologue: None, epilogue };
@@ -72,7 +73,11 @@ fn describe(
 }
 
 /// The filter with each group's inputs and outputs exchanged, packed with channels last.
-fn transposed_filter(recipe: &mut RecipeBuilder, w: Region, groups: usize) -> Result<Region> {
+pub(super) fn transposed_filter(
+    recipe: &mut RecipeBuilder,
+    w: Region,
+    groups: usize,
+) -> Result<Region> {
     let (&[filters, inputs, rows, columns], strides) = (w.desc.dims(), w.desc.strides()) else {
         unreachable!("the pass is in two dimensions")
     };

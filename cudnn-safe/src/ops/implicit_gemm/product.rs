@@ -66,6 +66,11 @@ impl ImplicitGemm {
         tiles.into_iter().map(recipe).collect()
     }
 
+    /// The kernel with the first of those tiles.
+    pub(in crate::ops) fn likely_fastest(&self, context: RecipeContext) -> Result<KernelCall> {
+        self.call(Tile::all_for(self.workload(), context.device)[0])
+    }
+
     fn call(&self, tile: Tile) -> Result<KernelCall> {
         let (&Self { patches, w, y, .. }, workload) = (self, self.workload());
         let output = index_space(y, lanes_dividing(workload.outputs, CHUNK));
