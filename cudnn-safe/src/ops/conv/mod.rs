@@ -15,6 +15,7 @@ mod tensor_cores;
 #[cfg(test)]
 mod tests;
 mod thin;
+mod transposed_filter;
 
 use std::{fmt, marker::PhantomData};
 

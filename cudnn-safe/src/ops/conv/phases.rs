@@ -4,7 +4,7 @@
 
 use super::{
     pass::{Pass, Tensors},
-    tensor_cores::transposed_filter,
+    transposed_filter::transposed_filter,
 };
 use crate::{
     error::Result,

@@ -3,12 +3,13 @@
 use super::{
     pass::{Pass, Tensors},
     phases, rules,
+    transposed_filter::transposed_filter,
 };
 use crate::{
     error::Result,
     ir::{Recipe, RecipeBuilder, Region, cudnn::ConvPass, elementwise::Expr},
     ops::implicit_gemm::{FilterGradient, ImplicitGemm, Patches},
-    shape::{Axis, Layout, TensorDesc},
+    shape::{Axis, Layout},
 };
 
 /// Adds recipes to `others`, which are cuDNN's: before them where ours should be the faster, else
@@ -70,25 +71,6 @@ fn describe(
         Some(expr) => with_prologue(product, expr),
         None => Some(ImplicitGemm { patches: patches.merging_rows(), ..product }),
     })
-}
-
-/// The filter with each group's inputs and outputs exchanged, packed with channels last.
-pub(super) fn transposed_filter(
-    recipe: &mut RecipeBuilder,
-    w: Region,
-    groups: usize,
-) -> Result<Region> {
-    let (&[filters, inputs, rows, columns], strides) = (w.desc.dims(), w.desc.strides()) else {
-        unreachable!("the pass is in two dimensions")
-    };
-    let outputs = filters / groups;
-    let dims = [groups, inputs, rows, columns, outputs];
-    let strides = [outputs * strides[0], strides[1], strides[2], strides[3], strides[0]];
-    let exchanged = w.view(TensorDesc::with_strides(&dims, &strides)?);
-    let packed = TensorDesc::new(dims, Layout::ChannelsFirst)?;
-    let staged = recipe.stage_input(exchanged, packed, w.data_type)?;
-    Ok(staged
-        .view(TensorDesc::new([groups * inputs, outputs, rows, columns], Layout::ChannelsLast)?))
 }
 
 /// The kernel fetches one whole tensor of the prologue as its input.
