@@ -36,12 +36,13 @@ use crate::{
 ///         Ok(println!("{:?}", gpu.download(&model.run::<f16>(&gpu, &images)?)?))
 ///     })
 /// }
-/// # let (model, queues): (Model, Vec<Vec<_>>) = unimplemented!();
+/// # fn serve_all(model: Model, queues: Vec<Vec<([usize; 4], Vec<f16>)>>) {
 /// std::thread::scope(|scope| {
 ///     for requests in &queues {
 ///         scope.spawn(|| serve(&model, requests));
 ///     }
 /// });
+/// # }
 /// ```
 ///
 /// Every run has the [`Options`](crate::Options) of the handle that compiled the model, and a model

@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
     /// Compiles as many of the recipes' kernels as the host can at once, in their order. Returns
     /// for each recipe whether it now needs no compiling.
     pub(super) fn compile_together<'r>(
-        &mut self,
+        &self,
         recipes: impl Iterator<Item = &'r Recipe> + Clone,
     ) -> Vec<bool> {
         let calls = Vec::from_iter(recipes.clone().flat_map(Recipe::kernels));

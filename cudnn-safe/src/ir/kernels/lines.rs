@@ -8,8 +8,11 @@ use super::{
 use crate::{
     error::Result,
     ir::{
-        Arguments, BLOCK, Code, KernelCall, RecipeBuilder, Region, Source,
-        elementwise::{ELEMENTWISE, Expr, Functor, IndexSpace, assign, lanes_dividing, max_lanes},
+        Arguments, BLOCK, Code, KernelCall, Port, Recipe, RecipeBuilder, RecipeContext, Region,
+        Source,
+        elementwise::{
+            ELEMENTWISE, Expr, Functor, IndexSpace, Input, assign, lanes_dividing, max_lanes,
+        },
         index_type,
     },
     shape::{DataType, TensorDesc},
@@ -201,6 +204,19 @@ pub(crate) fn assign_by_channel(output: Region, expr: Expr<Region>) -> Result<Ke
         0 | 1 => assign(output, &expr),
         _ => LineSpace::new(output, |dim| dim != 1, &descs, MAX_LANES).assign(output, expr),
     }
+}
+
+/// As [`RecipeContext::elementwise`], with [`assign_by_channel`].
+pub(crate) fn elementwise_by_channel(
+    context: RecipeContext,
+    output: Port,
+    expr: &Expr<Input>,
+) -> Result<Vec<Recipe>> {
+    let y = context.operand(output);
+    let write = |recipe: &mut RecipeBuilder| {
+        assign_by_channel(y, recipe.bind(expr, y.desc)?).map(|call| recipe.kernel(call))
+    };
+    Ok(vec![context.recipe(write)?])
 }
 
 /// `dims` in runs, each of which lies as one dimension would in all of `tensors`. There is at least

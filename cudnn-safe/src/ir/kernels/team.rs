@@ -11,7 +11,7 @@ pub(crate) static TEAMS: Source =
 pub(crate) struct Teams {
     /// The lines, each of which has a team for each of its segments.
     pub(crate) count: usize,
-    /// A power of two, up to [`BLOCK`].
+    /// A power of two, up to the size of a block.
     pub(crate) size: usize,
     /// Whether neighbouring threads take neighbouring lines, rather than neighbouring terms.
     pub(crate) across: bool,
@@ -28,9 +28,14 @@ impl Teams {
     }
 
     pub(crate) fn arguments(self) -> Arguments {
+        self.arguments_for(self.tiles())
+    }
+
+    /// For a kernel with blocks of another size, of which it takes `tiles`.
+    pub(crate) fn arguments_for(self, tiles: usize) -> Arguments {
         Arguments::new()
             .size("bits", self.size.ilog2() as usize)
             .size("across", self.across.into())
-            .divisor("tiles", self.tiles())
+            .divisor("tiles", tiles)
     }
 }

@@ -17,6 +17,7 @@ use crate::{
         AnyArray, Array, Backward, Operation, Port, PortRule, Ports, Recipe, RecipeContext,
         Scalars, Signature, Value,
         elementwise::{Expr, Input},
+        kernels::lines::elementwise_by_channel,
         port::{DX, DY, X, Y},
         public_operation,
     },
@@ -58,7 +59,7 @@ impl Operation for BatchNorm {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        Ok(vec![recipes::infer(context)?])
+        elementwise_by_channel(context, Y, &recipes::inference())
     }
 
     fn reference(

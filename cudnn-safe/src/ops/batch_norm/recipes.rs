@@ -33,13 +33,6 @@ pub(super) fn inference() -> Expr<Input> {
     normalize(Expr::input(X), [RUNNING_MEAN, RUNNING_VARIANCE, SCALE, SHIFT].map(Expr::per_channel))
 }
 
-pub(super) fn infer(context: RecipeContext) -> Result<Recipe> {
-    let y = context.operand(Y);
-    context.recipe(|recipe| {
-        assign_by_channel(y, recipe.bind(&inference(), y.desc)?).map(|call| recipe.kernel(call))
-    })
-}
-
 pub(super) fn training(context: RecipeContext) -> Result<Recipe> {
     context.recipe(|recipe| {
         let y = context.operand(Y);

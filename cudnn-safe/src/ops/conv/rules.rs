@@ -1,7 +1,7 @@
 //! Which way of running a convolution goes first, and so is taken when nothing is tuned.
 //!
 //! The times are in microseconds on an H100 with cuDNN 9.19, in `f16` with channels last at batch 32.
-//! They are among those of 700 layers of fourteen networks. Where a row gives only cuDNN's time, ours is
+//! They are among those of about 700 layers of 16 networks. Where a row gives only cuDNN's time, ours is
 //! estimated from like layers. `depthwise/layer.rs` has its own rule.
 
 use self::Winner::{Cudnn, Ours};

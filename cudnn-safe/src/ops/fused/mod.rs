@@ -8,7 +8,7 @@ use crate::{
     ir::{
         AnyArray, Operation, PortRule, Ports, Recipe, RecipeContext, Scalars, Signature,
         elementwise::{Expr, Input, evaluate},
-        kernels::lines::assign_by_channel,
+        kernels::lines::elementwise_by_channel,
         port::{X, Y},
     },
     shape::{TensorDesc, TensorType},
@@ -44,12 +44,7 @@ impl Operation for Fused {
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
-        let y = context.operand(Y);
-        Ok(vec![context.recipe(|recipe| {
-            let call = assign_by_channel(y, recipe.bind(&self.expr, y.desc)?)?;
-            recipe.kernel(call);
-            Ok(())
-        })?])
+        elementwise_by_channel(context, Y, &self.expr)
     }
 
     fn reference(

@@ -14,7 +14,7 @@ use crate::{
         kernels::{
             EXPONENTIALS, PACKED,
             reduce::{Lines, REDUCE, Reduction, reduce},
-            team::TEAMS,
+            team::{TEAMS, Teams},
         },
         port::{X, Y},
     },
@@ -88,10 +88,7 @@ fn rows(x: Region, classes: Classes, log: bool) -> KernelCall {
     let team = terms.div_ceil(held).next_power_of_two();
     let block = team.max(BLOCK);
     let blocks = count.div_ceil(block / team);
-    let teams = Arguments::new()
-        .size("bits", team.ilog2() as usize)
-        .size("across", 0)
-        .divisor("tiles", blocks);
+    let teams = Teams { count, size: team, across: false }.arguments_for(blocks);
     KernelCall {
         code: Code::new(&ROWS, format!("SoftmaxRows<{}, {held}>", classes.settings(log))),
         shape: LaunchShape { block: [block, 1, 1], ..LaunchShape::blocks(blocks) },

@@ -1,5 +1,5 @@
 use crate::{
-    ir::{Problem, Recipe, Step},
+    ir::{Problem, Recipe},
     ops::{
         conv::{Conv, tests::passes_in},
         tests::recipes,
@@ -22,10 +22,7 @@ pub(in crate::ops) fn samples() -> Vec<Problem> {
 
 /// The name of the depthwise kernel that a recipe calls.
 fn kernel(recipe: &Recipe) -> Option<String> {
-    recipe.steps.iter().find_map(|step| match step {
-        Step::Kernel(call) => Some(call.to_string()).filter(|name| name.starts_with("Depthwise")),
-        _ => None,
-    })
+    recipe.kernels().map(ToString::to_string).find(|name| name.starts_with("Depthwise"))
 }
 
 fn untuned(problem: &Problem) -> Option<String> {
