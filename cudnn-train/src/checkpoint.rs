@@ -1,4 +1,4 @@
-//! The file that a run is saved to. `docs/training.md` describes its format.
+//! The file that a run is saved to. `docs/training-reference.md` describes its format.
 
 use std::path::Path;
 
