@@ -64,3 +64,7 @@ pub use self::{
     },
     model::Model,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/candle.md")]
+struct Manual;

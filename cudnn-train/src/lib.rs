@@ -51,7 +51,3 @@ pub use self::{
     parameters::Parameters,
     trainer::Trainer,
 };
-
-#[cfg(all(doctest, feature = "nccl"))]
-#[doc = include_str!("../../docs/training.md")]
-struct Manual;

@@ -11,12 +11,3 @@ pub mod picture;
 pub mod resnet;
 #[cfg(feature = "serve")]
 pub mod serve;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/models.md")]
-#[doc = include_str!("../../docs/serving.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/transfers.md")]
-struct Transfers;

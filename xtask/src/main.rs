@@ -74,3 +74,6 @@ fn main() -> ExitCode {
         }
     }
 }
+
+#[cfg(test)]
+mod documented;

@@ -81,3 +81,16 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
     clap_complete::generate(shell, &mut command, "cuda-locate", &mut script);
     terminal::write_data(&script)
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_line_in_the_manual_is_accepted() {
+        for words in doc_checks::documented_commands(&["cuda-locate"]) {
+            let error = Command::try_parse_from(&words).err().map(|error| error.to_string());
+            assert_eq!(error, None, "{words:?}");
+        }
+    }
+}

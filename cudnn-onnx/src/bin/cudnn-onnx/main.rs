@@ -53,3 +53,16 @@ fn printable(text: &str) -> String {
     };
     text.chars().map(escape).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_line_in_the_manual_is_accepted() {
+        for words in doc_checks::documented_commands(&["cudnn-onnx"]) {
+            let error = Command::try_parse_from(&words).err().map(|error| error.to_string());
+            assert_eq!(error, None, "{words:?}");
+        }
+    }
+}
