@@ -54,7 +54,7 @@ fn printable(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 
