@@ -25,8 +25,14 @@ template <class W, int N> struct Moments {
         return total;
     }
 
+    // An exact division would branch, and so keep the loads of several terms from overlapping.
+    static DEVICE W ratio(W part, W whole) {
+        if constexpr (SAME<W, f32>) return part == whole ? 1 : __fdividef(part, whole);
+        else return part / whole;
+    }
+
     DEVICE void merge(const Moments& other) {
-        const W share = other.count / max(count + other.count, W(1)), weight = count * share;
+        const W share = ratio(other.count, max(count + other.count, W(1))), weight = count * share;
         EACH_LANE {
             const W distance = other.mean[lane] - mean[lane];
             mean[lane] += distance * share;

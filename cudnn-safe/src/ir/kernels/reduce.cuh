@@ -12,7 +12,7 @@
 enum Stage { Whole, Split, Join, Spread };
 
 constexpr int RUN = 32, LEVELS = 4;
-// The terms whose loads are in flight together.
+// The terms whose loads are in flight together. What is left over is a pair, one more, or both.
 constexpr int BATCH = 4;
 
 // The terms that a function gives for the indices below `count`.
@@ -30,7 +30,7 @@ template <class W> struct Sum {
 };
 
 // Takes every `step`-th term from `index` on, in runs of runs, and moves `index` past them.
-template <int LEVEL, class Total, class I, class L> DEVICE Total accumulate(const L& line, I& index, I step) {
+template <int LEVEL, class Total, bool IS_TOP = true, class I, class L> DEVICE Total accumulate(const L& line, I& index, I step) {
     Total total = Total::zero();
     if constexpr (LEVEL == 1) {
         const I end = min(line.count, index + RUN * step);
@@ -39,17 +39,36 @@ template <int LEVEL, class Total, class I, class L> DEVICE Total accumulate(cons
             UNROLL for (int i = 0; i < BATCH; i++) terms[i] = line.at(index + i * step);
             UNROLL for (int i = 0; i < BATCH; i++) total.merge(terms[i]);
         }
-        _Pragma("unroll 1") for (; index < end; index += step) total.merge(line.at(index));
+        if (index + step < end) {
+            const Total first = line.at(index), second = line.at(index + step);
+            total.merge(first), total.merge(second), index += 2 * step;
+        }
+        if (index < end) total.merge(line.at(index)), index += step;
     } else {
-        _Pragma("unroll 1") for (int run = 0; (LEVEL == LEVELS || run < RUN) && index < line.count; run++)
-            total.merge(accumulate<LEVEL - 1, Total>(line, index, step));
+        _Pragma("unroll 1") for (int run = 0; (IS_TOP || run < RUN) && index < line.count; run++)
+            total.merge(accumulate<LEVEL - 1, Total, false>(line, index, step));
     }
     return total;
 }
 
-template <class I, Stage STAGE, class R, int ROOM> struct Reduce {
+// Each level of runs takes registers, so there are only two unless a thread has over RUN x RUN terms: IS_LONG.
+template <class I, Stage STAGE, class R, int ROOM, bool IS_LONG> struct Reduce {
     typedef typename R::Total Total;
-    static_assert(sizeof(Total) <= ROOM, "a partial total needs more room");
+    static constexpr int DEPTH = IS_LONG ? LEVELS : 2;
+    // A large total moves 16 bytes at a time.
+    struct alignas(sizeof(Total) >= 16 && ROOM % 16 == 0 ? 16 : alignof(Total)) Partial {
+        Total total;
+
+        DEVICE Total load() const {
+            typedef typename ChunkOf<alignof(Partial)>::Type Chunk;
+            Chunk chunks[sizeof(Partial) / sizeof(Chunk)];
+            UNROLL for (int i = 0; i < sizeof(chunks) / sizeof(Chunk); i++) chunks[i] = ((const Chunk*)this)[i];
+            Total loaded;
+            memcpy(&loaded, chunks, sizeof(Total));
+            return loaded;
+        }
+    };
+    static_assert(sizeof(Partial) <= ROOM, "a partial total needs more room");
 
     void* partials;
     i64 items, splits;
@@ -62,24 +81,24 @@ template <class I, Stage STAGE, class R, int ROOM> struct Reduce {
         const I item = teams.item(split);
         const I first = split * team + member, step = STAGE == Join ? team : I(splits) * team;
         const bool live = item < I(items), leads = live && member == 0;
-        Total* const parts = (Total*)partials + i64(live ? item : 0) * splits;
+        Partial* const parts = (Partial*)partials + i64(live ? item : 0) * splits;
 
         Total total = Total::zero();
         if (live) {
             I index = first;
             if constexpr (STAGE == Spread) {
-                total = parts[0];
+                total = parts[0].total;
             } else if constexpr (STAGE == Join) {
-                total = accumulate<LEVELS, Total>(make_line(I(splits), [=](I at) { return parts[at]; }), index, step);
+                total = accumulate<DEPTH, Total>(make_line(I(splits), [=](I at) { return parts[at].load(); }), index, step);
             } else {
-                total = accumulate<LEVELS, Total>(reduction.line(item), index, step);
+                total = accumulate<DEPTH, Total>(reduction.line(item), index, step);
             }
         }
 
         if constexpr (STAGE != Spread) total = teams.merge(total);
 
         if constexpr (STAGE == Split || (STAGE == Join && R::SPREADS)) {
-            if (leads) parts[split] = total;
+            if (leads) parts[split] = {total};
         } else if constexpr (R::SPREADS) {
             if constexpr (STAGE != Spread) total = teams.broadcast(total);
             const I count = live ? reduction.line(item).count : 0;

@@ -13,9 +13,9 @@ pub(crate) static REDUCE: Source = Source { text: include_str!("reduce.cuh"), in
 /// Enough blocks to fill any GPU.
 const BLOCKS: usize = 1024;
 
-/// Enough blocks to keep the memory busy with loads of 16 bytes. Each block of a long line leaves a
-/// total to join, and with twice as many a batch norm takes 5% longer on an H100.
-const VECTOR_BLOCKS: usize = 256;
+/// Enough blocks to keep the memory busy with loads of 16 bytes: two on each multiprocessor of an H200.
+/// Each block of a long line leaves a total to join, and with twice as many a batch norm takes 5% longer.
+const VECTOR_BLOCKS: usize = 264;
 
 /// Enough blocks that most of a large GPU's multiprocessors have one.
 const BUSY_BLOCKS: usize = 96;
@@ -25,17 +25,24 @@ const BUSY_BLOCKS: usize = 96;
 const TERMS_FOR_TEAM: usize = 4;
 const TERMS_FOR_WARP: usize = 16;
 
-/// A thread with more terms repays a second launch.
-const TERMS_FOR_SPLIT: usize = 64;
+/// A thread with more terms repays a second launch: while most of the GPU is idle, and otherwise.
+const TERMS_FOR_SPLIT: [usize; 2] = [16, 64];
+
+/// The most terms that a thread adds up in two levels of runs.
+const SHORT_TERMS: usize = 1024;
 
 /// What such a thread is left with, unless the GPU is full before.
 const TERMS_AFTER_SPLIT: usize = 8;
 
-/// The least that neighbouring threads should read together.
-const BURST_BYTES: usize = 64;
+/// The least that neighbouring threads should read together, and the most that is of any use.
+const BURST_BYTES: [usize; 2] = [64, 256];
 
 /// The room for a partial total, unless a reduction asks for more.
 const TOTAL_BYTES: usize = 16;
+
+/// With such a total, the compiler must be told that two blocks share a multiprocessor. It would
+/// otherwise leave room for one, or for three by reading the terms one after another.
+const LARGE_TOTAL_BYTES: usize = 128;
 
 /// Lines of terms, each of which gives one total.
 #[derive(Clone, Copy)]
@@ -80,7 +87,7 @@ pub(crate) fn reduce_vectors(
     reduction: &Reduction,
     room: usize,
 ) {
-    let [wide, narrow] = [WARP, (BURST_BYTES / bytes).clamp(1, WARP)].map(|n| lines.teams(n));
+    let [narrow, wide] = BURST_BYTES.map(|burst| lines.teams((burst / bytes).clamp(1, WARP)));
     let blocks = if bytes >= ALIGNMENT { VECTOR_BLOCKS } else { BLOCKS };
     let splits = |teams| lines.splits(teams, blocks);
     let suffices = splits(wide) == 1 && wide.tiles() >= BUSY_BLOCKS;
@@ -96,16 +103,27 @@ fn launch(
     room: usize,
 ) {
     let bytes = lines.count.saturating_mul(splits * room);
+    let call = |stage, teams: Teams, terms: usize, segments: usize, partials| {
+        let is_long = terms.div_ceil(teams.size * segments) > SHORT_TERMS;
+        let name = format!(
+            "Reduce<{}, {stage}, {}, {room}, {is_long}>",
+            reduction.index, reduction.code.type_name
+        );
+        let mut call = reduction.call(name, teams, segments, partials);
+        call.shape.min_resident_blocks = (room >= LARGE_TOTAL_BYTES).then_some(2);
+        call
+    };
     if splits == 1 || !recipe.has_room_for(bytes) {
         let unused = Buffer { location: Location::NULL, bytes: 0, written: true };
-        return recipe.kernel(reduction.call(("Whole", room), teams, 1, (unused, 1)));
+        return recipe.kernel(call("Whole", teams, lines.terms, 1, (unused, 1)));
     }
     let partials = (Buffer { location: recipe.reserve(bytes), bytes, written: true }, splits);
-    let joiners = Lines { terms: splits, across: false, ..lines }.teams(WARP);
-    recipe.kernel(reduction.call(("Split", room), teams, splits, partials));
-    recipe.kernel(reduction.call(("Join", room), joiners, 1, partials));
+    let size = splits.next_power_of_two().min(BLOCK);
+    let joiners = Teams { count: lines.count, size, across: false };
+    recipe.kernel(call("Split", teams, lines.terms, splits, partials));
+    recipe.kernel(call("Join", joiners, splits, 1, partials));
     if reduction.spreads {
-        recipe.kernel(reduction.call(("Spread", room), teams, splits, partials));
+        recipe.kernel(call("Spread", teams, lines.terms, splits, partials));
     }
 }
 
@@ -126,7 +144,8 @@ impl Lines {
     /// The teams that share each line, in up to `blocks` in all.
     fn splits(&self, teams: Teams, blocks: usize) -> usize {
         let (terms, most) = (self.terms / teams.size, (blocks / teams.tiles().max(1)).max(1));
-        if terms > TERMS_FOR_SPLIT { (terms / TERMS_AFTER_SPLIT).min(most) } else { 1 }
+        let repays = terms > TERMS_FOR_SPLIT[usize::from(teams.tiles() >= BUSY_BLOCKS)];
+        if repays { (terms / TERMS_AFTER_SPLIT).min(most) } else { 1 }
     }
 }
 
@@ -134,12 +153,11 @@ impl Reduction {
     /// Launches `segments` teams on each line. `partials` has room for `splits` totals for each.
     fn call(
         &self,
-        (stage, room): (&str, usize),
+        name: String,
         teams: Teams,
         segments: usize,
         (partials, splits): (Buffer, usize),
     ) -> KernelCall {
-        let name = format!("Reduce<{}, {stage}, {}, {room}>", self.index, self.code.type_name);
         KernelCall {
             code: Code::new(&REDUCE, name).using(&self.code),
             shape: teams.shape(segments),

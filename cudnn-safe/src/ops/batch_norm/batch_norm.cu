@@ -7,7 +7,8 @@ template <class I, class W, class Space, class Input> struct BatchMoments {
     Space space;
     Input input;
     W *mean, *variance, *running_mean, *running_variance;
-    f64 count, momentum;
+    // The reciprocals of the count, and of one less.
+    f64 share, unbiased_share, momentum;
 
     DEVICE auto read(I item, I term) const { return input.template at<Space::N>(space.at(item, term))[0]; }
 
@@ -29,9 +30,9 @@ template <class I, class W, class Space, class Input> struct BatchMoments {
             const I channel = item * N + lane;
             const W centre = pivots[lane] + total.mean[lane], squares = total.squares[lane];
             mean[channel] = centre;
-            variance[channel] = squares / W(count);
+            variance[channel] = squares * W(share);
             running_mean[channel] = (1 - weight) * means[lane] + weight * centre;
-            running_variance[channel] = (1 - weight) * variances[lane] + weight * (squares / W(count - 1));
+            running_variance[channel] = (1 - weight) * variances[lane] + weight * (squares * W(unbiased_share));
         }
     }
 };

@@ -52,6 +52,7 @@ pub(super) fn take_statistics(recipe: &mut RecipeBuilder, x: Region) -> Result<[
     let input = space.functor(&[Expr::Tensor(x)], wide)?;
     let types = [index, cuda_type(wide), &space.type_name(), &input.code.type_name].join(", ");
     let code = Code::new(&BATCH_NORM, format!("BatchMoments<{types}>")).using(&input.code);
+    let count = values_per_channel(x.desc) as f64;
     let arguments = Arguments::new()
         .nested("space", space.arguments())
         .nested("input", input.arguments)
@@ -59,7 +60,8 @@ pub(super) fn take_statistics(recipe: &mut RecipeBuilder, x: Region) -> Result<[
         .output("variance", variance)
         .output("running_mean", recipe.state(RUNNING_MEAN, layout)?)
         .output("running_variance", recipe.state(RUNNING_VARIANCE, layout)?)
-        .real("count", values_per_channel(x.desc) as f64)
+        .real("share", count.recip())
+        .real("unbiased_share", (count - 1.0).recip())
         .scalar("momentum", MOMENTUM);
     let reduction = Reduction { code, arguments, index, spreads: false };
     space.reduce(recipe, x.data_type, &reduction, TOTAL_BYTES);

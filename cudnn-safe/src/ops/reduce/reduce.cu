@@ -101,7 +101,7 @@ struct Fold : LineReduction<I, Space, Terms, Output, K> {
         UNROLL for (int k = 0; k < K; k++) {
             Lanes<W, N> results;
             EACH_LANE results[lane] = total.values[lane * K + k];
-            if constexpr (IS_FLOAT<W>) EACH_LANE results[lane] /= W(divisor);
+            if (IS_FLOAT<W> && divisor != 1) EACH_LANE results[lane] /= W(divisor);
             this->write(item, k, results);
         }
     }
