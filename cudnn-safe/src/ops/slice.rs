@@ -189,9 +189,9 @@ impl Operation for Slice {
 
 /// Zeros like `x`, with `dy` in the slice.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
-struct SliceBackward {
-    slice: Slice,
-    x: TensorDesc,
+pub(crate) struct SliceBackward {
+    pub(crate) slice: Slice,
+    pub(crate) x: TensorDesc,
 }
 
 impl Operation for SliceBackward {

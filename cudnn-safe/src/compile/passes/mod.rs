@@ -31,6 +31,7 @@ mod fuse_epilogues;
 mod fuse_norm_sums;
 mod fuse_prologues;
 mod fuse_reductions;
+mod join_slices;
 mod layouts;
 mod linear;
 mod merge_products;
@@ -55,6 +56,7 @@ pub(super) const PASSES: &[(&str, Pass)] = &[
     ("linear", linear::run),
     ("fold_constants", fold_constants::run),
     ("common_subexpressions", common_subexpressions::run),
+    ("join_slices", join_slices::run),
     ("activations", activations::run),
     ("softmax", softmax::run),
     // A norm's weights may lie within its casts, or after them.

@@ -13,6 +13,7 @@ mod fuse_epilogues;
 mod fuse_norm_sums;
 mod fuse_prologues;
 mod fuse_reductions;
+mod join_slices;
 mod large_nets;
 mod layouts;
 mod linear;

@@ -28,6 +28,7 @@ const BLOCKS: &[(u32, &str, Block)] = &[
     (4, "permute", shapes::permute),
     (4, "reshape", shapes::reshape),
     (3, "slice", shapes::slice),
+    (3, "halves", shapes::halves),
     (3, "batch_norm", norms::batch_norm),
     (6, "norm", norms::norm),
     (3, "pool", norms::pool),

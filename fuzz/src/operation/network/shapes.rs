@@ -55,6 +55,14 @@ pub(super) fn slice(b: &Builder, x: Value) -> Value {
     b.unary(b.one_of(&slices), x)
 }
 
+/// Swaps two parts of a dimension.
+pub(super) fn halves(b: &Builder, x: Value) -> Value {
+    let dim = b.below(b.dims(x).len());
+    let middle = b.dims(x)[dim] as i64 / 2;
+    let parts = [Slice::new(dim).start(middle), Slice::new(dim).end(middle)];
+    b.apply(Concat::new(dim), parts.map(|slice| ("parts", b.unary(slice, x))))
+}
+
 pub(super) fn expand(b: &Builder, x: Value) -> Value {
     let dim = b.below(b.dims(x).len());
     b.unary(Expand::new(b.dims(x)), b.unary(Slice::new(dim).end(1), x))
