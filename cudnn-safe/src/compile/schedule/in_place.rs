@@ -10,9 +10,12 @@ use super::{
 use crate::{
     error::Result,
     ir::{Access, DeviceProperties, Net, NetBuilder, Node, Origin, Policy, Problem, Value},
-    ops::convert::Convert,
+    ops::{concat::Concat, convert::Convert},
     shape::{Part, TensorDesc},
 };
+
+/// A part of less than one in so many is cheap to copy.
+const SMALL_SHARE: usize = 64;
 
 /// `plain` is the placement with no destinations.
 pub(super) fn destinations(
@@ -38,6 +41,7 @@ pub(super) fn destinations(
         for (&input, part) in node.inputs.values().zip(parts) {
             if let Some((source, place, part)) = search.source(input, part)?
                 && !destinations.contains_key(&source)
+                && !search.is_small_join(source, place, target)
                 && search.costs_nothing(place, part, index)
             {
                 destinations.insert(source, Destination { part, ..target });
@@ -97,6 +101,13 @@ impl Search<'_> {
             };
             value = input;
         }
+    }
+
+    /// Whether it is a concatenation that is small for the whole. Its first part may come long before
+    /// the rest, as a batch norm's gradient does in training, and would keep all that memory in use.
+    fn is_small_join(&self, value: Value, place: Place, target: Destination) -> bool {
+        let is_joined = matches!(*self.net.origin(value), Origin::Node(node) if self.net.nodes()[node].operation.is::<Concat>());
+        is_joined && place.tensor.bytes() < target.whole.1.bytes() / SMALL_SHARE
     }
 
     /// Whether the steps that write and read the tensor at `old` can do as well at `part`, those of

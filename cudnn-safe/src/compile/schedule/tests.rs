@@ -171,6 +171,21 @@ fn the_parts_of_nested_concatenations_are_written_in_place() {
 }
 
 #[test]
+fn a_small_concatenation_is_copied_and_does_not_keep_a_large_one_alive() {
+    let steps_with = |large: usize| {
+        let mut net = Net::new();
+        let [x, z] = [("x", 8), ("z", large)]
+            .map(|(name, size)| net.input(name, DataType::F32, dims![size], LAST).unwrap());
+        let parts = [Activation::Relu, Activation::Tanh].map(|f| apply(&mut net, f, x));
+        let (small, rest) = (join(&mut net, 0, &parts), apply(&mut net, Activation::Relu, z));
+        let y = join(&mut net, 0, &[small, rest]);
+        net.output("y", y).unwrap();
+        steps(&placed(&net)).len()
+    };
+    assert_eq!([64, 4096].map(steps_with), [3, 4]);
+}
+
+#[test]
 fn a_part_is_copied_if_its_other_reader_would_have_to_pack_it() {
     let mut net = Net::new();
     let x = net.input("x", DataType::F32, dims![2, 8, 4, 4], LAST).unwrap();
