@@ -46,8 +46,7 @@ fn check_masked<T: Element>(
 }
 
 /// Each kind of mask, in a form that leaves some queries with no key.
-fn check_masks<T: Element>(gpu: &Cudnn) {
-    let sizes @ [queries, keys, _] = [70, 83, 20];
+fn check_masks<T: Element>(gpu: &Cudnn, sizes @ [queries, keys, _]: [usize; 3]) {
     let seen = Vec::from_iter((0..queries * keys).map(|at| at / keys % 7 != 3 && at % 3 != 0));
     let (mask, bias) =
         (given(gpu, &[queries, keys], &seen), pair::<T>(gpu, &[4, 1, keys], FIRST, 9));
@@ -56,8 +55,10 @@ fn check_masks<T: Element>(gpu: &Cudnn) {
     let plain = Attention::new();
     check_masked(gpu, (plain, &[("bias", &bias.0)]), plain.bias(&bias.1), sizes);
 
-    let (query_lengths, key_lengths) =
-        (given(gpu, &[2], &[66, i32::MAX]), given(gpu, &[2], &[41_i64, -1]));
+    let (query_lengths, key_lengths) = (
+        given(gpu, &[2], &[queries as i32 - 4, i32::MAX]),
+        given(gpu, &[2], &[keys as i64 / 2, -1]),
+    );
     let cached = Attention::new().causal_bottom_right();
     let padded = cached.query_lengths::<T>(&query_lengths.1).key_lengths(&key_lengths.1);
     let lengths: [(_, &dyn Host); 2] =
@@ -68,8 +69,26 @@ fn check_masks<T: Element>(gpu: &Cudnn) {
 #[test]
 fn masks_and_lengths_agree_with_the_reference_in_both_passes() {
     let gpu = shared();
-    check_masks::<f16>(&gpu);
-    check_masks::<f32>(&gpu);
+    check_masks::<f32>(&gpu, [70, 83, 20]);
+    // The forward pass of the second is long enough for cuDNN.
+    check_masks::<f16>(&gpu, [70, 83, 20]);
+    check_masks::<f16>(&gpu, [250, 263, 20]);
+}
+
+#[test]
+fn a_short_attention_is_right_on_either_side_of_a_tiles_edge_and_at_any_depth() {
+    let (gpu, mut checks) = (shared(), Checks::default());
+    for sizes in
+        [[1, 1, 8], [49, 49, 32], [64, 128, 64], [65, 129, 7], [130, 17, 10], [17, 200, 128]]
+    {
+        let [q, k, v, _] = operands::<f16>(&gpu, sizes);
+        let plain = Attention::new();
+        for attention in [plain, plain.causal(), plain.causal_bottom_right().scale(-0.3)] {
+            let expected = reference(attention, &[("q", &q.0), ("k", &k.0), ("v", &v.0)]);
+            let y = attention.forward(&gpu, &q.1, &k.1, &v.1);
+            checks.close(&gpu, (attention, sizes), y, &expected["y"]);
+        }
+    }
 }
 
 #[test]

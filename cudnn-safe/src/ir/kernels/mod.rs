@@ -28,3 +28,10 @@ pub(crate) static PACKED: Source = Source { text: include_str!("packed.cuh"), in
 /// Sums of exponentials that cannot overflow.
 pub(crate) static EXPONENTIALS: Source =
     Source { text: include_str!("exponentials.cuh"), includes: &[] };
+
+/// Copies to shared memory that run in the background.
+pub(crate) static ASYNC_COPIES: Source =
+    Source { text: include_str!("async_copy.cuh"), includes: &[] };
+
+/// A warp's products on the tensor cores.
+pub(crate) static MMA: Source = Source { text: include_str!("mma.cuh"), includes: &[] };

@@ -7,6 +7,7 @@ mod operands;
 mod operation;
 mod ports;
 mod reference;
+mod tensor_cores;
 #[cfg(test)]
 pub(super) mod tests;
 mod tiled;

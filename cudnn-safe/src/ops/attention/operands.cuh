@@ -48,6 +48,9 @@ struct Reaches {
     }
 };
 
+// What to subtract from a row's scores. If they are all −∞, their exponentials must be 0, not NaN.
+template <class W> DEVICE W as_shift(W value) { return value == W(negative_infinity()) ? 0 : value; }
+
 // Hands the generator's state to both passes, and moves it past the numbers that they draw.
 struct Reseed {
     i64 *generator, *seed;

@@ -3,7 +3,7 @@
 use super::{
     Attention,
     description::Sizes,
-    ports::{BIAS, KEY_LENGTHS, LOG_SUM_EXP, MASK, QUERY_LENGTHS, SEED},
+    ports::{BIAS, K, KEY_LENGTHS, LOG_SUM_EXP, MASK, Q, QUERY_LENGTHS, SEED, V},
 };
 use crate::{
     error::Result,
@@ -83,6 +83,30 @@ impl<'a> Operands<'a> {
                 .size("draws", self.sizes.draws());
             recipe.kernel(map(("i32", 1), 1, &Code::new(&OPERANDS, "Reseed".into()), arguments));
         }
+    }
+
+    /// A `Matrices` for each of the inputs `ports`, after `arguments`.
+    pub(super) fn inputs(&self, arguments: Arguments, ports: &[Port]) -> Result<Arguments> {
+        ports.iter().try_fold(arguments, |arguments, &port| {
+            Ok(arguments.nested(port.0, matrices(self.by_head(port)?, false)))
+        })
+    }
+
+    /// A `Matrices` for each of the queries, the keys, the values, the bias and the mask.
+    pub(super) fn score_inputs(&self) -> Result<Arguments> {
+        let mut arguments = self.inputs(Arguments::new(), &[Q, K, V])?;
+        for (port, data_type) in [(BIAS, self.context.operand(Q).data_type), (MASK, DataType::Bool)]
+        {
+            let x = or_null(self.over_scores(port)?, data_type)?;
+            arguments = arguments.nested(port.0, matrices(x, false));
+        }
+        Ok(arguments)
+    }
+
+    /// A `Matrices`, which is null in inference.
+    pub(super) fn log_sum_exp_rows(&self, written: bool) -> Result<Arguments> {
+        let data_type = self.context.operand(Q).data_type.wide();
+        Ok(matrices(or_null(self.log_sum_exp()?, data_type)?, written))
     }
 
     /// A `Reaches`.

@@ -7,7 +7,7 @@ use super::{
         BIAS, DBIAS, DK, DQ, DV, K, KEY_LENGTHS, LOG_SUM_EXP, MASK, Q, QUERY_LENGTHS, SEED, V,
     },
     reference::HostAttention,
-    tiled,
+    tensor_cores, tiled,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -145,6 +145,9 @@ impl Operation for AttentionPass {
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         let operands = Operands::new(self.attention, context)?;
+        if let Some(recipe) = tensor_cores::recipe(&operands)? {
+            return Ok(vec![recipe]);
+        }
         match self.fused(&operands) {
             Some(Ok(recipes)) => Ok(recipes),
             Some(Err(limit)) if context.policy.require_cudnn => {

@@ -60,17 +60,25 @@ fn passes(
 }
 
 pub(in crate::ops) fn samples() -> Vec<Problem> {
-    passes(Attention::new().dropout(0.1), [2, 4, 2, 70, 90, 64, 64], Bf16, &OPTIONAL).unwrap()
+    let with = |attention| passes(attention, [2, 4, 2, 70, 90, 64, 64], Bf16, &OPTIONAL).unwrap();
+    let mut samples = with(Attention::new().dropout(0.1));
+    samples.push(with(Attention::new()).remove(0));
+    samples
 }
 
 fn fused(recipe: &Recipe) -> Option<FusedAttention> {
     recipe.cudnn_graph()?.attention.as_deref().copied()
 }
 
-/// The first recipe of the forward pass, and that of the gradient.
+fn on_cudnn(problem: &Problem) -> Recipe {
+    let policy = Policy { require_cudnn: true, ..problem.policy };
+    recipes(&Problem { policy, ..problem.clone() }).remove(0)
+}
+
+/// cuDNN's first recipe for the forward pass, and that for the gradient.
 fn first_choices(attention: Attention, dims: Dims, with: &[&str]) -> [Option<FusedAttention>; 2] {
     let passes = passes(attention, dims, F16, with).unwrap();
-    [0, 1].map(|pass| fused(&recipes(&passes[pass])[0]))
+    [0, 1].map(|pass| fused(&on_cudnn(&passes[pass])))
 }
 
 #[cfg(feature = "installed")]
@@ -111,6 +119,8 @@ fn cudnn_proposes_engines_for_every_form_on_ampere_and_hopper() {
     all.push(Problem { policy: Policy { deterministic: true, ..last.policy }, ..last.clone() });
     for problem in all.iter().filter(|problem| !problem.operation.name().contains("bias")) {
         for architecture in [80, 90] {
+            let policy = Policy { require_cudnn: true, ..problem.policy };
+            let problem = Problem { policy, ..problem.clone() };
             for recipe in problem.recipes(DeviceProperties { architecture, ..HOPPER }).unwrap().0 {
                 let count = recipe.cudnn_graph().unwrap().count_proposals(architecture);
                 assert!(matches!(count, Ok(1..)), "{problem} on sm_{architecture}: {count:?}");
@@ -129,12 +139,29 @@ fn the_parts_of_one_projection_reach_cudnn_uncopied_unless_they_are_misaligned()
             (port, if port == Q { Operand { desc, aligned, ..x } } else { x })
         };
         problem.operands = problem.operands.iter().map(view).collect();
-        let recipe = recipes(&problem).remove(0);
+        let recipe = on_cudnn(&problem);
         (recipe.steps.len(), fused(&recipe).unwrap().q.location.base)
     };
     assert_eq!(steps(3 * 768, true), (1, Base::Operand(0)));
     assert_eq!(steps(3 * 768, false), (2, Base::Scratch));
     assert_eq!(steps(3 * 768 + 4, true), (2, Base::Scratch));
+}
+
+#[test]
+fn a_short_forward_pass_is_one_launch_of_ours_and_the_rest_is_cudnns() {
+    let on_cudnn = |attention, dims, with| {
+        let passes = passes(attention, dims, F16, with).unwrap();
+        [0, 1]
+            .map(|pass| recipes(&passes[pass]).remove(0))
+            .map(|recipe| recipe.steps.len() > 1 || fused(&recipe).is_some())
+    };
+    let plain = Attention::new();
+    assert_eq!(on_cudnn(plain, [64, 3, 3, 49, 49, 36, 36], &OPTIONAL[..]), [false, true]);
+    assert_eq!(on_cudnn(plain, [1, 12, 12, 197, 197, 64, 64], &[]), [false, true]);
+    assert_eq!(on_cudnn(plain, VIT, &[]), [true; 2]);
+    assert_eq!(on_cudnn(plain, [1, 1, 1, 1500, 1500, 64, 64], &[]), [true; 2]);
+    assert_eq!(on_cudnn(plain, [8, 8, 8, 49, 49, 256, 256], &[]), [true; 2]);
+    assert_eq!(on_cudnn(plain.dropout(0.1), [8, 8, 8, 49, 49, 32, 32], &[]), [true; 2]);
 }
 
 #[test]

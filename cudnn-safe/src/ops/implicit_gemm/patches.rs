@@ -5,11 +5,13 @@ use crate::{
         Arguments, Region, Source,
         elementwise::{ELEMENTWISE, lanes_dividing},
         index_type,
+        kernels::{ASYNC_COPIES, MMA},
     },
     shape::{Axis, TensorDesc},
 };
 
-static TENSOR_CORES: Source = Source { text: include_str!("tensor_cores.cuh"), includes: &[] };
+static TENSOR_CORES: Source =
+    Source { text: include_str!("tensor_cores.cuh"), includes: &[&ASYNC_COPIES, &MMA] };
 pub(super) static PATCHES: Source =
     Source { text: include_str!("patches.cuh"), includes: &[&TENSOR_CORES, &ELEMENTWISE] };
 

@@ -3,32 +3,9 @@
 // A row of a tile is DEPTH half-precision terms, in eight chunks of 16 bytes. Eight rows are one
 // 1,024-byte atom of wgmma's 128-byte swizzle, which also keeps ldmatrix free of bank conflicts.
 
-constexpr int DEPTH = 64, CHUNK = 8, ROW_BYTES = 128;
+constexpr int DEPTH = 64, ROW_BYTES = 128;
 
 DEVICE u32 swizzled(u32 row, u32 chunk) { return row * ROW_BYTES + (chunk ^ row % 8) * 16; }
-
-// Starts to copy a chunk, in pieces of LANES elements. Only its first `count` are read, and the rest are zeros.
-template <int LANES, bool REUSED, class T> DEVICE void copy_chunk(u8* to, const T* data, u32 offset, int count) {
-    if constexpr (LANES == 1) {
-        Packed<T, CHUNK> packed;
-        UNROLL for (int i = 0; i < CHUNK; i++) packed.values[i] = i < count ? data[offset + i] : T{};
-        *(uint4*)to = packed.chunks[0];
-    } else {
-        UNROLL for (int i = 0; i < CHUNK; i += LANES) {
-            const u32 place = __cvta_generic_to_shared(to + 2 * i), bytes = i < count ? 2 * LANES : 0;
-            const T* from = data + (i < count ? offset + i : 0);
-            if constexpr (LANES < CHUNK || REUSED)
-                asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(from), "n"(2 * LANES), "r"(bytes));
-            else
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(bytes));
-        }
-    }
-}
-
-DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Waits for all of this thread's copies but the PENDING latest groups.
-template <int PENDING> DEVICE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
 
 // A warp's sums: 16 rows of BANDS x 32 columns. In each band, lane 4g + t has rows g and g + 8 of
 // the columns 8j + 2t and 8j + 2t + 1, for j below 4.
@@ -103,23 +80,10 @@ DEVICE void publish_tiles() { asm volatile("fence.proxy.async.shared::cta;" ::: 
 
 #else
 
-#define MULTIPLY(T)                                                                    \
-    DEVICE void multiply(T, f32* sums, uint4 a, u32 low, u32 high) {                   \
-        asm("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32"                  \
-            " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"         \
-            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])               \
-            : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(low), "r"(high));            \
-    }
-MULTIPLY(f16)
-MULTIPLY(bf16)
-
-// Terms 16 x step on, of the 16 rows from `row` on: the first eight terms of each half of the rows, then the last eight.
+// Terms 16 x step on, of the 16 rows from `row` on.
 DEVICE uint4 load_fragment(const u8* tile, u32 row, int step) {
-    const u32 lane = threadIdx.x % 32, place = __cvta_generic_to_shared(tile + swizzled(row + lane % 16, 2 * step + lane / 16));
-    uint4 fragment;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(fragment.x), "=r"(fragment.y), "=r"(fragment.z), "=r"(fragment.w) : "r"(place));
-    return fragment;
+    const u32 lane = threadIdx.x % 32;
+    return load_matrices<false>(tile + swizzled(row + lane % 16, 2 * step + lane / 16));
 }
 
 template <class T, int STEPS, int BANDS> DEVICE void multiply_tiles(WarpSums<BANDS>& sums, const u8* left, const u8* right) {
@@ -127,8 +91,8 @@ template <class T, int STEPS, int BANDS> DEVICE void multiply_tiles(WarpSums<BAN
         const uint4 a = load_fragment(left, threadIdx.x / 32 * 16, step);
         UNROLL for (int pair = 0; pair < 2 * BANDS; pair++) {
             const uint4 b = load_fragment(right, 16 * pair, step);
-            multiply(T(), sums.at + 8 * pair, a, b.x, b.z);
-            multiply(T(), sums.at + 8 * pair + 4, a, b.y, b.w);
+            multiply_fragments(T(), sums.at + 8 * pair, a, b.x, b.z);
+            multiply_fragments(T(), sums.at + 8 * pair + 4, a, b.y, b.w);
         }
     }
 }

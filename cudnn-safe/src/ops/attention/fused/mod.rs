@@ -2,7 +2,8 @@
 
 mod support;
 
-use self::support::{DEPTH_STEP, Form};
+pub(super) use self::support::DEPTH_STEP;
+use self::support::Form;
 use super::{
     operands::{OPERANDS, Operands, has_aligned_rows, matrices},
     ports::{BIAS, DK, DQ, DV, K, KEY_LENGTHS, MASK, Q, QUERY_LENGTHS, V},

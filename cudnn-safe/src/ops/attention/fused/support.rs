@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A row is a whole number of 16-byte runs. Other depths are padded with zeros.
-pub(super) const DEPTH_STEP: usize = 8;
+pub(in crate::ops::attention) const DEPTH_STEP: usize = 8;
 
 /// The batches and the heads each lie along a dimension of the grid that has no more.
 const MAX_GRID: usize = 65_535;

@@ -2,7 +2,7 @@
 
 use super::{
     operands::{OPERANDS, Operands, has_aligned_rows, matrices, or_null},
-    ports::{BIAS, DBIAS, DK, DQ, DV, K, MASK, Q, V},
+    ports::{DBIAS, DK, DQ, DV, K, Q, V},
 };
 use crate::{
     error::Result,
@@ -49,7 +49,6 @@ pub(super) fn recipe(operands: &Operands) -> Result<Recipe> {
 
 struct Kernels<'a> {
     operands: &'a Operands<'a>,
-    data_type: DataType,
     /// The template arguments of `Tiles`.
     tiles: String,
     /// The rows in a tile, and the columns.
@@ -64,7 +63,7 @@ impl<'a> Kernels<'a> {
             vector &= has_aligned_rows(operands.by_head(port)?, lanes);
         }
         let tiles = format!("{}, {vector}", cuda_type(data_type));
-        Ok(Self { operands, data_type, tiles, side: THREADS * lanes })
+        Ok(Self { operands, tiles, side: THREADS * lanes })
     }
 
     fn forward(&self) -> Result<KernelCall> {
@@ -72,7 +71,7 @@ impl<'a> Kernels<'a> {
         let arguments = Arguments::new()
             .nested("scores", self.scores()?)
             .nested("y", matrices(y, true))
-            .nested("log_sum_exp", self.log_sum_exp(true)?);
+            .nested("log_sum_exp", self.operands.log_sum_exp_rows(true)?);
         Ok(self.in_panels(&FORWARD, "Attend", arguments, &[y]))
     }
 
@@ -132,13 +131,10 @@ impl<'a> Kernels<'a> {
     /// A `Scores`.
     fn scores(&self) -> Result<Arguments> {
         let Operands { attention, sizes, .. } = self.operands;
-        let mut arguments = self.inputs(Arguments::new(), &[Q, K, V])?;
-        for (port, data_type) in [(BIAS, self.data_type), (MASK, DataType::Bool)] {
-            let x = or_null(self.operands.over_scores(port)?, data_type)?;
-            arguments = arguments.nested(port.0, matrices(x, false));
-        }
         let (dropout, seed) = self.operands.dropout().unzip();
-        Ok(arguments
+        Ok(self
+            .operands
+            .score_inputs()?
             .nested("reaches", self.operands.reaches()?)
             .size("heads", sizes.heads)
             .size("group", sizes.group())
@@ -151,18 +147,9 @@ impl<'a> Kernels<'a> {
     /// The `ScoreGradients` that each backward kernel starts with.
     fn score_gradients(&self) -> Result<Arguments> {
         let fields = self
+            .operands
             .inputs(Arguments::new().nested("scores", self.scores()?), &[Y, DY])?
-            .nested("log_sum_exp", self.log_sum_exp(false)?);
+            .nested("log_sum_exp", self.operands.log_sum_exp_rows(false)?);
         Ok(Arguments::new().nested("gradients", fields))
-    }
-
-    fn inputs(&self, arguments: Arguments, ports: &[Port]) -> Result<Arguments> {
-        ports.iter().try_fold(arguments, |arguments, &port| {
-            Ok(arguments.nested(port.0, matrices(self.operands.by_head(port)?, false)))
-        })
-    }
-
-    fn log_sum_exp(&self, written: bool) -> Result<Arguments> {
-        Ok(matrices(or_null(self.operands.log_sum_exp()?, self.data_type.wide())?, written))
     }
 }

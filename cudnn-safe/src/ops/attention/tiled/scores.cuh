@@ -57,6 +57,3 @@ template <class T> struct Scores {
         });
     }
 };
-
-// What to subtract from a row's scores. If they are all −∞, their exponentials must be 0, not NaN.
-template <class W> DEVICE W as_shift(W value) { return value == W(negative_infinity()) ? 0 : value; }
