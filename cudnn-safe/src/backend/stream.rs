@@ -101,6 +101,12 @@ impl Stream {
         &self.cuda
     }
 
+    /// Whether all the work on it is done.
+    pub(super) fn is_idle(&self) -> bool {
+        // SAFETY: the stream is alive.
+        unsafe { sys::cuStreamQuery(self.cuda().cu_stream()) }.result().is_ok()
+    }
+
     pub(crate) fn properties(&self) -> DeviceProperties {
         self.properties
     }

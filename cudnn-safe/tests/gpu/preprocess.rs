@@ -40,6 +40,23 @@ fn each_fit_agrees_with_the_reference_on_a_region_of_interleaved_pixels() {
 }
 
 #[test]
+fn whole_frames_that_keep_their_size_are_right_with_any_choice_of_channels() {
+    let (gpu, mut checks) = (shared(), Checks::default());
+    let plain = Preprocess::new();
+    let colour = plain.channels([2, 1, 0]).normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]);
+    for (preprocess, channels) in
+        [(colour, 3), (colour, 4), (plain, 1), (plain.channels([0; 3]), 2)]
+    {
+        let x = images(&gpu, [3, channels, 38, 20]);
+        for preprocess in LAYOUTS.map(|layout| preprocess.layout(layout)) {
+            let expected = expected(&gpu, preprocess, &x);
+            checks.close::<f16>(&gpu, preprocess, preprocess.forward(&gpu, &x), &expected);
+            checks.close::<f64>(&gpu, preprocess, preprocess.forward(&gpu, &x), &expected);
+        }
+    }
+}
+
+#[test]
 fn a_pixel_that_blocks_share_and_a_side_past_32_bits_of_positions_are_right() {
     let (gpu, mut checks) = (shared(), Checks::default());
     for (size, dims) in [([1, 1], [1, 1, 150, 160]), ([1, 17_000], [1, 1, 1, 70_000])] {

@@ -45,7 +45,7 @@ impl CopyStreams {
         ensure!(bytes == tensor.bytes(), "the sizes of a copy differ");
         stream.make_ready()?;
         foreign_work::note(stream.cuda());
-        let overlaps = bytes >= MIN_OVERLAPPED_BYTES;
+        let overlaps = bytes >= MIN_OVERLAPPED_BYTES && !stream.is_idle();
         let carrier = if overlaps { self.upload_stream(stream)? } else { stream.cuda() };
         // Memory that is allocated in the carrier's order is free of the handle's earlier work.
         let target = Allocation::ordered_with(stream, carrier, bytes)?;

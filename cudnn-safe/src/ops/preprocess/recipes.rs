@@ -1,20 +1,27 @@
-//! The call of the kernel in `preprocess.cu`.
+//! The calls of the kernels in `preprocess.cu` and `normalize.cu`.
 
 use super::{
     Preprocess,
-    geometry::{Axis, Geometry},
+    geometry::{Axis, Channel, Geometry},
 };
 use crate::{
     error::Result,
     ir::{
-        Arguments, Code, Recipe, RecipeContext, Source, cuda_type, index_type,
+        Arguments, Code, KernelCall, Recipe, RecipeContext, Region, Source, Step, cuda_type,
+        elementwise::{MAP, map},
+        index_type,
         kernels::reduce::{Lines, Reduction, reduce_with_room},
         port::{X, Y},
     },
     ops::resize::FILTER,
+    shape::Layout,
 };
 
 static PREPROCESS: Source = Source { text: include_str!("preprocess.cu"), includes: &[&FILTER] };
+static NORMALIZE: Source = Source { text: include_str!("normalize.cu"), includes: &[&MAP] };
+
+/// The pixels that a thread of `normalize.cu` takes.
+const PIXELS: usize = 8;
 
 /// The kernel's positions reach a few times the product of an axis' two sizes.
 const MAX_NARROW_PRODUCT: usize = 1 << 28;
@@ -22,6 +29,9 @@ const MAX_NARROW_PRODUCT: usize = 1 << 28;
 pub(super) fn forward(context: RecipeContext, preprocess: &Preprocess) -> Result<Recipe> {
     let (x, y) = (context.operand(X), context.operand(Y));
     let Geometry { axes, channels, .. } = Geometry::new(preprocess, x.desc)?;
+    if let Some(call) = normalize(x, y, axes, &channels) {
+        return Ok(Recipe { steps: vec![Step::Kernel(call)], scratch_bytes: 0 });
+    }
     let (x_strides, y_strides) = (x.desc.strides(), y.desc.strides());
     let axis = |dim: usize| {
         let axis @ Axis { input, scaled, offset, output } = axes[dim - 2];
@@ -69,6 +79,33 @@ pub(super) fn forward(context: RecipeContext, preprocess: &Preprocess) -> Result
         );
         Ok(())
     })
+}
+
+/// The quicker kernel, if each pixel stays where it is and both tensors are packed.
+fn normalize(x: Region, y: Region, axes: [Axis; 2], channels: &[Channel]) -> Option<KernelCall> {
+    let keeps =
+        |axis: &Axis| (axis.scaled, axis.offset, axis.output) == (axis.input, 0, axis.input);
+    let (area, layout) = (axes[0].input * axes[1].input, y.desc.layout());
+    let suits = axes.iter().all(keeps)
+        && area.is_multiple_of(PIXELS)
+        && (x.aligned && x.desc.is_packed(Layout::ChannelsLast))
+        && (y.aligned && y.desc.is_packed(layout));
+    let sources = Vec::from_iter(channels.iter().map(|channel| channel.source.to_string()));
+    let name = format!(
+        "NormalizePixels<{}, {}, {}, {}>",
+        cuda_type(y.data_type),
+        layout == Layout::ChannelsLast,
+        x.desc.dims()[1],
+        sources.join(", ")
+    );
+    let arguments = Arguments::new()
+        .input("x", x)
+        .output("y", y)
+        .divisor("area", area)
+        .array("factors", channels.iter().map(|channel| channel.factor), Arguments::real)
+        .array("terms", channels.iter().map(|channel| channel.term), Arguments::real);
+    let pixels = (index_type([x, y]), x.desc.dims()[0] * area);
+    suits.then(|| map(pixels, PIXELS, &Code::new(&NORMALIZE, name), arguments))
 }
 
 /// The distance at which a weight falls to zero, in the kernel's steps.

@@ -17,7 +17,10 @@ fn on(preprocess: Preprocess, dims: [usize; 4]) -> Result<Vec<Problem>> {
 }
 
 pub(in crate::ops) fn samples() -> Vec<Problem> {
-    on(Preprocess::letterbox(64, 114).data_type(DataType::Bf16), [2, 3, 90, 160]).unwrap()
+    let fits = [Preprocess::letterbox(64, 114), Preprocess::new()];
+    fits.into_iter()
+        .flat_map(|fit| on(fit.data_type(DataType::Bf16), [2, 3, 90, 160]).unwrap())
+        .collect()
 }
 
 #[cfg(feature = "installed")]
@@ -35,7 +38,10 @@ fn one_kernel_serves_photographs_of_any_size_in_one_launch() {
         let recipe = recipes(&on(preprocess, [1, 3, height, width]).unwrap()[0]).remove(0);
         assert_eq!(recipe.steps.len(), 1);
         let steps = format!("{:?}", recipe.steps);
-        assert!(steps.contains("Reduce<i32, Whole, Preprocess<i32, f32, 3>, 16>"), "{steps}");
+        assert!(
+            steps.contains("Reduce<i32, Whole, Preprocess<i32, f32, 3>, 16, false>"),
+            "{steps}"
+        );
     }
 }
 
