@@ -5,6 +5,7 @@ mod blocks;
 mod compile;
 mod depthwise;
 mod elementwise;
+mod explicit_gemm;
 mod extremes;
 mod fixture;
 mod graphs;

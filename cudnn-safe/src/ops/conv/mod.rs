@@ -3,6 +3,7 @@
 pub(super) mod depthwise;
 mod description;
 mod direct;
+mod explicit_gemm;
 mod im2col;
 mod operation;
 mod pass;
@@ -13,7 +14,7 @@ pub(crate) mod reference;
 mod rules;
 mod tensor_cores;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod thin;
 mod transposed_filter;
 

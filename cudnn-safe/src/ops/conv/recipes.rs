@@ -1,7 +1,7 @@
 //! The forms that a convolution can be put in for cuDNN, each fused and unfused.
 
 use super::{
-    depthwise,
+    depthwise, explicit_gemm,
     im2col::{Patch, im2col},
     pass::{Pass, Tensors},
     rules, tensor_cores, thin,
@@ -53,6 +53,7 @@ pub(super) fn recipes(pass: &Pass) -> Result<Vec<Recipe>> {
     }
     if !depthwise::add_recipes(pass, &mut recipes) {
         tensor_cores::add_recipes(pass, None, &mut recipes)?;
+        explicit_gemm::add_recipe(pass, &mut recipes)?;
     }
     recipes.splice(..0, thin::recipe(pass, None)?);
     match refusal {

@@ -25,6 +25,7 @@ struct Layer {
     /// The input and the output channels of a group.
     channels: [usize; 2],
     taps: usize,
+    dilation: usize,
     is_strided: bool,
     is_aligned: bool,
     /// Whether cuDNN needs a second kernel, since only a bias, a residual and ReLU are precompiled.
@@ -35,6 +36,10 @@ impl Layer {
     fn products(&self) -> f64 {
         let Workload { pixels, groups, outputs, depth } = self.workload;
         [pixels, groups, outputs, depth].map(|size| size as f64).iter().product()
+    }
+
+    fn weights(&self) -> usize {
+        self.workload.outputs * self.workload.depth
     }
 
     fn is_grouped(&self) -> bool {
@@ -79,12 +84,23 @@ const RULES: &[Rule] = &[
     (|l| !l.is_aligned, Ours),
     // A few channels fill cuDNN's tiles badly: 15 against 17 for 3×3 from 96 to 128 on 28×28.
     (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && l.channels[0] < 128 && l.channels[0] != 64 && l.workload.pixels >= 20_000, Ours),
+    // cuDNN's first engine may suit other channels badly: 17 against 28 for 3×3 from 96 to 208 on 14×14.
+    (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && !l.channels[0].is_multiple_of(64) && l.products() < 1.2e9, Ours),
+    // A strided 1×1 layer is one small product and zeros: 6.2 against 12.4 from 96 channels to 192 on
+    // 28×28, but 32 against 22 from 1,024 to 2,048 on 14×14.
+    (|l| l.pass == BackwardData && l.is_strided && l.taps == 1 && l.weights() < 600_000, Ours),
     // Ours must first transpose the filter: 6.1 against 5.4 from 480 channels to 192 on 14×14.
     (|l| l.pass == BackwardData, Cudnn),
     // Its shares' gradients grow with the filter: 7.2 against 9.3 from 512 channels to 112 on 14×14,
     // but 20 against 14 to 1,024.
-    (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.workload.outputs * l.workload.depth < 200_000, Ours),
+    (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.weights() < 200_000, Ours),
+    // cuDNN's first engine takes 15 for 3×3 from 208 channels to 208 on 7×7, where its best takes 9.
+    (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.weights() < 400_000 && l.taps > 1 && !l.channels[0].is_multiple_of(64), Ours),
+    // It takes 69 for 5×5 from 64 channels to 192 on 27×27, where its best takes 39.
+    (|l| l.pass == BackwardFilter && l.taps > 9 && l.channels[0] <= 64, Ours),
     (|l| l.pass == BackwardFilter, Cudnn),
+    // cuDNN has only its older engines for these: 650 against 760 for 3×3 from 2,048 channels to 256 on 8×65×65.
+    (|l| l.dilation >= 12, Ours),
     // With SiLU, 3×3 from 192 channels to 192 on 16×16 takes 15.2 against 16.7.
     (|l| l.takes_second_kernel && l.products() < 1.6e10, Ours),
     // A layer that waits for memory: 41 against 50 from 64 channels to 256 on 56×56.
@@ -110,11 +126,22 @@ pub(super) fn prefers_our_tensor_cores(
         workload,
         channels,
         taps: w.desc.spatial().iter().product(),
+        dilation: pass.axes.iter().map(|axis| axis.dilation).max().unwrap_or(1),
         is_strided: pass.is_strided(),
         is_aligned: channels.iter().all(|count| count.is_multiple_of(max_lanes(w.data_type))),
         takes_second_kernel: library_steps > 1 || !is_precompiled,
     };
     matches!(RULES.iter().find(|(holds, _)| holds(&layer)), Some((_, Ours)))
+}
+
+/// Whether a gradient that can be an explicit product should be.
+pub(super) fn prefers_explicit_gemm(pass: &Pass) -> bool {
+    let w = pass.tensors.w;
+    let (channels, taps) = (w.desc.dims()[1], w.desc.spatial().iter().product::<usize>());
+    match pass.kind {
+        BackwardFilter => taps > 1 && !w.data_type.is_half(),
+        _ => pass.axes.iter().any(|axis| axis.stride >= 4) || (channels <= 4 && taps > 16),
+    }
 }
 
 /// Whether cuDNN should first be given channels that are padded to 16 bytes, without which it uses
@@ -154,7 +181,7 @@ mod tests {
     fn a_strided_data_gradient_takes_our_kernel_where_cudnn_has_none_for_its_channels() {
         assert_eq!(ours_with_stride(2, [32, 32, 112, 112], [32, 16, 3, 3]), [true; 3]);
         assert!(ours_with_stride(2, [32, 3, 224, 224], [32, 3, 3, 3])[1]);
-        assert!(!ours_with_stride(2, [32, 3, 224, 224], [64, 3, 7, 7])[1]);
+        assert!(ours_with_stride(2, [32, 96, 28, 28], [192, 96, 1, 1])[1]);
         assert!(!ours_with_stride(2, [32, 96, 28, 28], [192, 96, 3, 3])[1]);
     }
 

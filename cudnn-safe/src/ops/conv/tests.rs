@@ -38,6 +38,26 @@ fn forward(conv: Conv, x: &[usize], w: &[usize]) -> Problem {
     passes(conv, x, w).remove(0)
 }
 
+/// Both gradients as explicit products.
+pub(in crate::ops) fn samples() -> Vec<Problem> {
+    passes_in(
+        (Layout::ChannelsFirst, DataType::F32),
+        Conv::new().stride(4),
+        &[2, 3, 40, 40],
+        &[16, 3, 7, 7],
+    )
+}
+
+#[test]
+fn a_long_stride_or_few_channels_make_a_gradient_an_explicit_product() {
+    let is_explicit = |problem: &Problem| recipes(problem)[0].gemms().count() == 1;
+    assert_eq!(Vec::from_iter(samples().iter().map(is_explicit)), [false, true, true]);
+    let upsampling = |stride| {
+        forward(Conv::transposed().stride(stride), &[1, 256, 100], &[256, 128, 2 * stride])
+    };
+    assert_eq!([2, 10].map(upsampling).each_ref().map(is_explicit), [false, true]);
+}
+
 /// The recipes that give cuDNN the convolution.
 fn on_cudnn(problem: &Problem) -> Vec<Recipe> {
     recipes(problem).into_iter().filter(|recipe| recipe.cudnn_graph().is_some()).collect()

@@ -64,6 +64,7 @@ pub(super) fn of_each_folder() -> Vec<Problem> {
     let samples = [
         attention::tests::samples,
         conv::depthwise::tests::samples,
+        conv::tests::samples,
         ctc::tests::samples,
         cumsum::tests::samples,
         elementwise::tests::samples,
