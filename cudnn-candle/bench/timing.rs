@@ -55,9 +55,11 @@ fn microseconds(x: &Tensor, layer: &impl Module) -> Result<f64> {
         x.device().synchronize()?;
         Ok::<_, candle_core::Error>(start.elapsed() / calls)
     };
-    time(1)?;
-    let (calls, start) = (SAMPLE.div_duration_f64(time(1)?).ceil() as u32, Instant::now());
-    let mut samples = Vec::new();
+    // A call that takes seconds needs no warming up, and counts as the first sample.
+    let (first, start) = (time(1)?, Instant::now());
+    let mut samples = Vec::from_iter((first > PATIENCE).then_some(first));
+    let calls =
+        if samples.is_empty() { SAMPLE.div_duration_f64(time(1)?).ceil() as u32 } else { 1 };
     while samples.len() < if start.elapsed() < PATIENCE { SAMPLES } else { 3 } {
         samples.push(time(calls)?);
     }

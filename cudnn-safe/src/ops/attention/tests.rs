@@ -70,15 +70,15 @@ fn fused(recipe: &Recipe) -> Option<FusedAttention> {
     recipe.cudnn_graph()?.attention.as_deref().copied()
 }
 
-fn on_cudnn(problem: &Problem) -> Recipe {
+fn on_cudnn(problem: &Problem) -> Option<Recipe> {
     let policy = Policy { require_cudnn: true, ..problem.policy };
-    recipes(&Problem { policy, ..problem.clone() }).remove(0)
+    Some(Problem { policy, ..problem.clone() }.recipes(HOPPER).ok()?.0.remove(0))
 }
 
 /// cuDNN's first recipe for the forward pass, and that for the gradient.
 fn first_choices(attention: Attention, dims: Dims, with: &[&str]) -> [Option<FusedAttention>; 2] {
     let passes = passes(attention, dims, F16, with).unwrap();
-    [0, 1].map(|pass| fused(&on_cudnn(&passes[pass])))
+    [0, 1].map(|pass| fused(&on_cudnn(&passes[pass])?))
 }
 
 #[cfg(feature = "installed")]
@@ -139,7 +139,7 @@ fn the_parts_of_one_projection_reach_cudnn_uncopied_unless_they_are_misaligned()
             (port, if port == Q { Operand { desc, aligned, ..x } } else { x })
         };
         problem.operands = problem.operands.iter().map(view).collect();
-        let recipe = on_cudnn(&problem);
+        let recipe = on_cudnn(&problem).unwrap();
         (recipe.steps.len(), fused(&recipe).unwrap().q.location.base)
     };
     assert_eq!(steps(3 * 768, true), (1, Base::Operand(0)));

@@ -1,11 +1,11 @@
 //! Which way of running a convolution goes first, and so is taken when nothing is tuned.
 //!
-//! The times are in microseconds on an H100 with cuDNN 9.19, in `f16` with channels last at batch 32.
-//! They are among those of about 700 layers of 16 networks. Where a row gives only cuDNN's time, ours is
+//! The times are in microseconds on an H100 or an H200 with cuDNN 9.19, in `f16` with channels last at batch 32.
+//! They are among those of about 900 layers of 20 networks. Where a row gives only cuDNN's time, ours is
 //! estimated from like layers. `depthwise/layer.rs` has its own rule.
 
 use self::Winner::{Cudnn, Ours};
-use super::pass::Pass;
+use super::pass::{Pass, Tensors};
 use crate::{
     ir::{
         cudnn::ConvPass::{self, BackwardData, BackwardFilter, Forward},
@@ -85,7 +85,7 @@ const RULES: &[Rule] = &[
     // A few channels fill cuDNN's tiles badly: 15 against 17 for 3×3 from 96 to 128 on 28×28.
     (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && l.channels[0] < 128 && l.channels[0] != 64 && l.workload.pixels >= 20_000, Ours),
     // cuDNN's first engine may suit other channels badly: 17 against 28 for 3×3 from 96 to 208 on 14×14.
-    (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && !l.channels[0].is_multiple_of(64) && l.products() < 1.2e9, Ours),
+    (|l| l.pass == BackwardData && !l.is_strided && l.taps > 1 && !l.channels[0].is_multiple_of(64) && l.products() < 1.2e9 && l.weights() < 300_000, Ours),
     // A strided 1×1 layer is one small product and zeros: 6.2 against 12.4 from 96 channels to 192 on
     // 28×28, but 32 against 22 from 1,024 to 2,048 on 14×14.
     (|l| l.pass == BackwardData && l.is_strided && l.taps == 1 && l.weights() < 600_000, Ours),
@@ -94,9 +94,9 @@ const RULES: &[Rule] = &[
     // Its shares' gradients grow with the filter: 7.2 against 9.3 from 512 channels to 112 on 14×14,
     // but 20 against 14 to 1,024.
     (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.weights() < 200_000, Ours),
-    // cuDNN's first engine takes 15 for 3×3 from 208 channels to 208 on 7×7, where its best takes 9.
+    // 9.7 against 15 for 3×3 with a stride, from 208 channels to 208 on 14×14.
     (|l| l.pass == BackwardFilter && l.products() < 1.2e9 && l.weights() < 400_000 && l.taps > 1 && !l.channels[0].is_multiple_of(64), Ours),
-    // It takes 69 for 5×5 from 64 channels to 192 on 27×27, where its best takes 39.
+    // 49 against 69 for 5×5 from 64 channels to 192 on 27×27.
     (|l| l.pass == BackwardFilter && l.taps > 9 && l.channels[0] <= 64, Ours),
     (|l| l.pass == BackwardFilter, Cudnn),
     // cuDNN has only its older engines for these: 650 against 760 for 3×3 from 2,048 channels to 256 on 8×65×65.
@@ -136,11 +136,20 @@ pub(super) fn prefers_our_tensor_cores(
 
 /// Whether a gradient that can be an explicit product should be.
 pub(super) fn prefers_explicit_gemm(pass: &Pass) -> bool {
-    let w = pass.tensors.w;
-    let (channels, taps) = (w.desc.dims()[1], w.desc.spatial().iter().product::<usize>());
+    let Tensors { x, w, .. } = pass.tensors;
+    let (outputs, inputs, is_half) = (w.desc.dims()[0], w.desc.dims()[1], w.data_type.is_half());
+    let stride = pass.axes.iter().map(|axis| axis.stride).max().unwrap_or(1);
+    let upsamples = pass.axes.iter().all(|axis| axis.window.is_multiple_of(axis.stride));
     match pass.kind {
-        BackwardFilter => taps > 1 && !w.data_type.is_half(),
-        _ => pass.axes.iter().any(|axis| axis.stride >= 4) || (channels <= 4 && taps > 16),
+        // In TF32, 18 against 74 for 3×3 on 8×3×108×108. In a half type our kernel is as fast, but for
+        // a transformer's patches: 22 against 42.
+        BackwardFilter => w.desc.len() > outputs * inputs && (!is_half || stride >= 8),
+        // On 3×224×224, 158 against 269 for 7×7, and 37 against 972 for patches of 16×16.
+        _ if inputs <= 4 => true,
+        // From 256 channels to 128 on 8×1,600 with a stride of 8, it takes 106 against 39.
+        _ if is_half => stride >= 4 && w.desc.len() > x.desc.len(),
+        // In TF32, 66 against 346 from 2,048 channels to 1,024, but 41 against 30 from 128 to 64.
+        _ => upsamples && outputs >= 256,
     }
 }
 
@@ -180,7 +189,7 @@ mod tests {
     #[test]
     fn a_strided_data_gradient_takes_our_kernel_where_cudnn_has_none_for_its_channels() {
         assert_eq!(ours_with_stride(2, [32, 32, 112, 112], [32, 16, 3, 3]), [true; 3]);
-        assert!(ours_with_stride(2, [32, 3, 224, 224], [32, 3, 3, 3])[1]);
+        assert!(ours_with_stride(2, [32, 20, 56, 56], [32, 20, 3, 3])[1]);
         assert!(ours_with_stride(2, [32, 96, 28, 28], [192, 96, 1, 1])[1]);
         assert!(!ours_with_stride(2, [32, 96, 28, 28], [192, 96, 3, 3])[1]);
     }
