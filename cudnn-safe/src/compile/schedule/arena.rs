@@ -1,6 +1,7 @@
 //! Gives buffers offsets in one block of memory, so that no two that live at once overlap.
 //!
-//! The largest goes first, to the lowest offset that is free throughout its life.
+//! The largest goes first, to the lowest offset that is free throughout its life. That can leave a small
+//! buffer with no gap to fit in, so whichever ends up on top is moved to the front for another try.
 
 use std::{cmp::Reverse, collections::BTreeMap, iter, ops::Range};
 
@@ -11,15 +12,30 @@ pub(super) struct Request {
     pub(super) life: Range<usize>,
 }
 
+/// How many orders of the buffers are tried.
+const ORDERS: usize = 6;
+
 /// An offset for each request. They are sums of the requests' sizes, and so as aligned as those.
 pub(super) fn assign_offsets(requests: &[Request]) -> Vec<usize> {
-    let moments = requests.iter().map(|request| request.life.end).max().unwrap_or(0);
-    let mut occupancy = Occupancy::new(moments);
     let mut order: Vec<_> = (0..requests.len()).collect();
     order.retain(|&index| requests[index].bytes > 0 && !requests[index].life.is_empty());
     order.sort_by_key(|&index| Reverse(requests[index].bytes));
-    let mut offsets = vec![0; requests.len()];
-    for index in order {
+    let layouts = iter::from_fn(|| {
+        let offsets = first_fit(requests, &order);
+        let end = |index: usize| offsets[index].saturating_add(requests[index].bytes);
+        let (top, bytes) =
+            order.iter().map(|&index| end(index)).enumerate().max_by_key(|(_, end)| *end)?;
+        order[..=top].rotate_right(1);
+        Some((bytes, offsets))
+    });
+    let least = layouts.take(ORDERS).min_by_key(|(bytes, _)| *bytes);
+    least.map_or_else(|| vec![0; requests.len()], |(_, offsets)| offsets)
+}
+
+fn first_fit(requests: &[Request], order: &[usize]) -> Vec<usize> {
+    let moments = requests.iter().map(|request| request.life.end).max().unwrap_or(0);
+    let (mut occupancy, mut offsets) = (Occupancy::new(moments), vec![0; requests.len()]);
+    for &index in order {
         offsets[index] = occupancy.claim(&requests[index]);
     }
     offsets
@@ -108,6 +124,13 @@ mod tests {
     fn extent(requests: &[Request]) -> usize {
         let ends = assign_offsets(requests).into_iter().zip(requests).map(|(at, r)| at + r.bytes);
         ends.max().unwrap()
+    }
+
+    #[test]
+    fn a_residual_between_two_expansions_takes_no_memory_beyond_the_peak() {
+        let requests = [(8, 0..2), (2, 1..3), (1, 2..6), (4, 3..5), (4, 4..6)]
+            .map(|(bytes, life)| Request { bytes, life });
+        assert_eq!(extent(&requests), 10);
     }
 
     proptest! {
