@@ -129,6 +129,7 @@ impl OnnxFile {
 
     /// The shape of each of the [inputs](Self::inputs), from those of some, as
     /// [`net_for_shapes`](Self::net_for_shapes) takes them.
+    #[doc(hidden)]
     pub fn input_shapes<'a>(
         &self,
         shapes: impl IntoIterator<Item = (&'a str, impl AsRef<[usize]>)>,
@@ -177,6 +178,7 @@ impl OnnxFile {
     }
 
     /// Fails if a node outside the branches of an `If` is [unsupported](Self::unsupported).
+    #[doc(hidden)]
     pub fn require_supported(&self) -> Result<()> {
         let survey = self.survey();
         match self.document.graph.nodes.iter().any(|node| survey.reason(node).is_some()) {

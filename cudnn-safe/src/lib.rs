@@ -85,8 +85,12 @@ pub use cuda_locate::Version;
 pub use cudarc;
 pub use half::{bf16, f16};
 
+// Hidden items, here and among the methods, are no part of the API. They serve this project's other
+// crates, which therefore require exactly this version.
+#[doc(hidden)]
+pub use self::{backend::CommunicatorId, tensor::AnyTensorViewMut};
 pub use self::{
-    backend::{Buffer, BufferMut, CommunicatorId, PinnedBuffer, Transfer},
+    backend::{Buffer, BufferMut, PinnedBuffer, Transfer},
     compile::{CompileOptions, Model, StepProfile, Trace, TraceOutput},
     error::{Error, ErrorKind, Result},
     handle::{Cudnn, Graph, KernelLaunch, Options},
@@ -115,14 +119,13 @@ pub use self::{
         preprocess::Preprocess,
         reduce::{ArgReduce, Reduce},
         resize::{Coordinates, NearestRounding, Resize},
-        rnn::{BoundRnn, Rnn, RnnDirection, RnnGradients, RnnOutputs},
+        rnn::{BoundRnn, Rnn, RnnDirection, RnnGradients, RnnOutput},
         softmax::Softmax,
         top_k::TopK,
         triangle::Triangle,
     },
     shape::{DataType, Dim, Element, Index, Layout, Spatial, Storable, TensorDesc},
     tensor::{
-        AnyTensor, AnyTensorView, AnyTensorViewMut, SharedTensor, Tensor, TensorRef, TensorView,
-        TensorViewMut,
+        AnyTensor, AnyTensorView, SharedTensor, Tensor, TensorRef, TensorView, TensorViewMut,
     },
 };

@@ -56,7 +56,7 @@ impl Forward<'_, '_> {
     }
 
     /// Makes `y` an output, as [`Trace::output`] does.
-    pub fn output<T: Storable>(&self, name: &str, y: &TensorRef<T>) -> Result<()> {
+    pub fn output<T: Storable>(&self, name: &str, y: impl AsRef<TensorRef<T>>) -> Result<()> {
         Ok(self.trace.borrow_mut().output(name, y)?)
     }
 
@@ -93,7 +93,7 @@ impl Forward<'_, '_> {
     }
 
     /// As [`parameter`](Self::parameter), in the form that [`call`](Self::call) takes.
-    pub fn any_parameter<T: Element>(&self, name: &str) -> Result<&AnyTensor> {
+    fn any_parameter<T: Element>(&self, name: &str) -> Result<&AnyTensor> {
         self.setup.parameters.get(name)?;
         let ((cell, slot), wanted) = (&self.parameters[name], DataType::of::<T>());
         if let Some(known) = cell.get() {
@@ -120,9 +120,9 @@ impl Forward<'_, '_> {
         &self,
         norm: BatchNorm,
         name: &str,
-        x: &TensorRef<T>,
+        x: impl AsRef<TensorRef<T>>,
     ) -> Result<Tensor<T>> {
-        let gpu = self.gpu;
+        let (gpu, x) = (self.gpu, x.as_ref());
         let copy = |name: &str| -> Result<Tensor<f32>> {
             Ok(gpu.convert(self.parameter::<f32>(name)?, Layout::ChannelsFirst)?)
         };
@@ -159,9 +159,9 @@ impl Forward<'_, '_> {
 
     /// Names the number that training makes smaller, which becomes the output `"loss"` in `f32`. An
     /// evaluation need not have one.
-    pub fn minimize(&self, loss: &TensorRef<impl Element>) -> Result<()> {
+    pub fn minimize<T: Element>(&self, loss: impl AsRef<TensorRef<T>>) -> Result<()> {
         ensure!(self.loss.get().is_none(), "there is a loss already\n  fix: add the two");
-        let loss = self.gpu.convert::<f32>(loss, Layout::ChannelsFirst)?;
+        let loss = self.gpu.convert::<f32>(loss.as_ref(), Layout::ChannelsFirst)?;
         self.output("loss", self.loss.get_or_init(|| loss))
     }
 

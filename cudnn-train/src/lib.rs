@@ -15,12 +15,12 @@
 //!     let labels = forward.input::<i32>("labels", dims!["batch"], ChannelsFirst)?;
 //!     let (w, bias) = (forward.parameter("fc.weight")?, forward.parameter("fc.bias")?);
 //!     let logits = Linear::new().bias(bias).forward(&gpu, &x, w)?;
-//!     Ok(forward.minimize(&CrossEntropy::new().forward(&gpu, &logits, &labels)?)?)
+//!     Ok(forward.minimize(CrossEntropy::new().forward(&gpu, &logits, &labels)?)?)
 //! })?;
 //!
-//! let x = gpu.upload([1, 3], ChannelsFirst, &[0.5_f32, -1.0, 2.0])?.into();
-//! let labels = gpu.upload([1], ChannelsFirst, &[1])?.into();
-//! let outputs = trainer.step([("x", &x), ("labels", &labels)])?;
+//! let x = gpu.upload([1, 3], ChannelsFirst, &[0.5_f32, -1.0, 2.0])?;
+//! let labels = gpu.upload([1], ChannelsFirst, &[1])?;
+//! let outputs = trainer.step([("x", x.as_any()), ("labels", labels.as_any())])?;
 //! println!("{:?}", gpu.download(outputs["loss"].downcast_ref::<f32>()?)?);
 //! trainer.save("checkpoint.safetensors")?;
 //! # Ok::<(), cudnn_train::Error>(())
@@ -40,6 +40,8 @@ mod trainer;
 mod update;
 #[cfg(feature = "nccl")]
 mod world;
+
+pub use cudnn_safe;
 
 #[cfg(feature = "nccl")]
 pub use self::world::World;

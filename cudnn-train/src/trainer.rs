@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
-use cudnn_safe::{AnyArray, AnyTensor, Collective, Cudnn, Layout, Model, StepProfile, Transfer};
+use cudnn_safe::{
+    AnyArray, AnyTensor, AnyTensorView, Collective, Cudnn, Layout, Model, StepProfile, Transfer,
+};
 
 use crate::{
     checkpoint,
@@ -22,7 +24,7 @@ const BATCHES: &str = "trainer.batches";
 /// A step is one CUDA graph, which is compiled for each set of input shapes on first use. `'a` is
 /// what the network's function borrows.
 ///
-/// On a handle that has [joined](Cudnn::join) others, each rank's trainer starts from the parameters
+/// On a handle that is one [rank](Cudnn::rank) of several, each trainer starts from the parameters
 /// of rank 0, and each step averages the gradients of all ranks and takes the running statistics of
 /// rank 0. So all must be made, and must step, together. Frozen parameters are each rank's own.
 pub struct Trainer<'a> {
@@ -77,7 +79,7 @@ impl<'a> Trainer<'a> {
     /// [loss](Forward::minimize), or leaves out a parameter that is not frozen.
     pub fn step<'t>(
         &mut self,
-        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+        inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
         let next = self.batches.wrapping_add(1);
         let is_last = next.is_multiple_of(self.setup.optimizer.batches.into());
@@ -95,7 +97,7 @@ impl<'a> Trainer<'a> {
     /// Queues the forward pass alone, on the current weights, and changes nothing.
     pub fn evaluate<'t>(
         &self,
-        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+        inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
         Ok(self.model.run_named(&self.gpu, with_mode(&self.modes, Mode::Evaluate, inputs))?)
     }
@@ -103,7 +105,7 @@ impl<'a> Trainer<'a> {
     /// Times each launch of a step that updates, as [`Model::profile`] does, and changes nothing.
     pub fn profile<'t>(
         &self,
-        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+        inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
     ) -> Result<Vec<StepProfile>> {
         let inputs = with_mode(&self.modes, Mode::Update, inputs);
         Ok(self.model.profile(&self.gpu, inputs.iter().map(|(name, x)| (*name, x.dims())))?)
@@ -202,9 +204,10 @@ fn shift_generator(tensors: &mut Arrays, by: i64) -> Result<()> {
 fn with_mode<'m, 't: 'm>(
     modes: &'m [AnyTensor],
     mode: Mode,
-    inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
-) -> Vec<(&'m str, &'m AnyTensor)> {
-    let mut inputs: Vec<(&str, &AnyTensor)> = Vec::from_iter(inputs);
-    inputs.push((MODE, &modes[mode as usize - 1]));
+    inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
+) -> Vec<(&'m str, AnyTensorView<'m>)> {
+    let mut inputs: Vec<(&str, AnyTensorView)> =
+        inputs.into_iter().map(|(name, x)| (name, x.into())).collect();
+    inputs.push((MODE, modes[mode as usize - 1].as_any()));
     inputs
 }

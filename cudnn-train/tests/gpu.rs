@@ -9,6 +9,8 @@ use cudnn_safe::{
 };
 use cudnn_train::{Forward, Init, Optimizer, Parameters, Trainer};
 
+const NO_INPUTS: [(&str, &AnyTensor); 0] = [];
+
 type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 fn open() -> Cudnn {
@@ -32,7 +34,7 @@ fn classifier<T: Element<Wide = f32>>(gpu: &Cudnn, forward: &Forward, dropout: f
     let x = forward.dropout(dropout, Pool::global_average().forward(gpu, &x)?)?;
     let fc = Linear::new().bias(forward.parameter("fc.bias")?);
     let logits = fc.forward(gpu, x.squeeze(3)?.squeeze(2)?, forward.parameter("fc.weight")?)?;
-    Ok(forward.minimize(&*CrossEntropy::new().forward(gpu, &logits, &labels)?)?)
+    Ok(forward.minimize(CrossEntropy::new().forward(gpu, &logits, &labels)?)?)
 }
 
 /// Four images, whose class is the channel that is brighter.
@@ -150,7 +152,7 @@ fn a_constant_of_a_net_is_trained_at_a_rate_that_changes_with_no_new_trace() {
         Ok(forward.minimize(outputs["sum"].downcast_ref::<f32>()?)?)
     })
     .unwrap();
-    let x = gpu.upload([1, 2, 1, 2], ChannelsFirst, &[1.0_f32, 2.0, 3.0, 4.0]).unwrap().into();
+    let x = gpu.upload([1, 2, 1, 2], ChannelsFirst, &[1.0_f32, 2.0, 3.0, 4.0]).unwrap();
     assert_eq!(loss(gpu, trainer.step([("x", &x)])), 10.0);
     trainer.set_learning_rate(0.5).unwrap();
     assert_eq!(loss(gpu, trainer.step([("x", &x)])), -20.0);
@@ -188,7 +190,7 @@ fn a_mistake_in_the_network_is_named_at_the_first_step() {
     ];
     for (network, says) in mistakes {
         let trainer = Trainer::new(gpu, &parameters(), Optimizer::adam(0.1), |f| Ok(network(f)?));
-        let error = trainer.unwrap().step([]).unwrap_err().to_string();
+        let error = trainer.unwrap().step(NO_INPUTS).unwrap_err().to_string();
         assert!(error.contains(says), "{error}");
     }
 }
@@ -205,7 +207,7 @@ fn a_trace_gives_the_gradient_of_a_view_and_refuses_a_constant_or_several_losses
         assert!(trace.gradients(&squares, &[&w]).unwrap_err().to_string().contains("one number"));
         trace.gradients(&loss, &[&w.narrow(0, 1..3)?]).map(|mut gradients| gradients.remove(0))
     });
-    let outputs = model.unwrap().run_named(gpu, []).unwrap();
+    let outputs = model.unwrap().run_named(gpu, NO_INPUTS).unwrap();
     assert_eq!(gpu.download(outputs["output"].downcast_ref::<f32>().unwrap()).unwrap(), [4.0, 6.0]);
 }
 

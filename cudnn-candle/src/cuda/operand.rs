@@ -26,7 +26,8 @@ pub(super) fn with_views<R>(
         let is_boolean = booleans.iter().any(|boolean| boolean == name);
         Ok((name, operand.view(gpu, is_boolean).wrap()?))
     });
-    work(views.collect::<Result<_>>()?)
+    let views = views.collect::<Result<Vec<_>>>()?;
+    work(views.iter().map(|(name, view)| (*name, view.erased())).collect())
 }
 
 /// A view may skip, permute and repeat elements, but not overlap them as `unfold` does.
@@ -50,12 +51,23 @@ struct Typed<'a, T> {
     layout: &'a Layout,
 }
 
+/// A [`TensorView`] of any type.
+trait View {
+    fn erased(&self) -> AnyTensorView<'_>;
+}
+
+impl<T> View for TensorView<'_, T> {
+    fn erased(&self) -> AnyTensorView<'_> {
+        self.as_any()
+    }
+}
+
 trait Operand {
     fn view<'a>(
         &'a self,
         gpu: &'a Cudnn,
         is_boolean: bool,
-    ) -> cudnn_safe::Result<AnyTensorView<'a>>;
+    ) -> cudnn_safe::Result<Box<dyn View + 'a>>;
 }
 
 impl<T: Storable> Operand for Typed<'_, T> {
@@ -63,12 +75,12 @@ impl<T: Storable> Operand for Typed<'_, T> {
         &'a self,
         gpu: &'a Cudnn,
         is_boolean: bool,
-    ) -> cudnn_safe::Result<AnyTensorView<'a>> {
+    ) -> cudnn_safe::Result<Box<dyn View + 'a>> {
         let view: TensorView<'a, T> =
             gpu.view(unrepeated(self.layout)?, &self.buffer)?.broadcast_to(self.layout.dims())?;
         Ok(match is_boolean {
-            true => gpu.convert::<bool>(&view, ChannelsFirst)?.into_view().into(),
-            false => view.into(),
+            true => Box::new(gpu.convert::<bool>(&view, ChannelsFirst)?.into_view()),
+            false => Box::new(view),
         })
     }
 }

@@ -49,7 +49,7 @@ pub(crate) fn run_model(
 ) -> Result<BTreeMap<String, Tensor>> {
     let gpu = handle(device)?;
     let outputs =
-        with_views(&gpu, inputs, booleans, |inputs| model.run_views(&gpu, inputs).wrap())?;
+        with_views(&gpu, inputs, booleans, |inputs| model.run_named(&gpu, inputs).wrap())?;
     let output = |(name, y): (String, AnyTensor)| {
         let shape = y.dims().into();
         let storage = with_element!(dtype(y.data_type())?, T => take::<T>(&gpu, device, y)?);

@@ -15,7 +15,7 @@ use crate::{
     handle::{Cudnn, PerHandle},
     ir::{Net, by_name},
     shape::{NamedSizes, Storable},
-    tensor::{AnyTensor, Tensor, TensorRef},
+    tensor::{AnyTensor, AnyTensorView, Tensor, TensorRef},
 };
 
 /// A network that runs as one CUDA graph. [`Cudnn::compile`] makes one from ordinary calls, and
@@ -133,7 +133,8 @@ impl<'a> Model<'a> {
             .map_err(|y| invalid!("the output {name:?} is {}, not {}", y.data_type(), T::TYPE))
     }
 
-    /// Queues a run on tensors of any layout, and returns new ones under the outputs' names.
+    /// Queues a run on tensors or views of any layout, and returns new tensors under the outputs'
+    /// names. [`AnyTensorView`] has an example with inputs of two types.
     ///
     /// # Errors
     /// If a tensor is missing, unknown, or of the wrong type or shape; if compiling for new shapes
@@ -141,18 +142,18 @@ impl<'a> Model<'a> {
     pub fn run_named<'t>(
         &self,
         gpu: &Cudnn,
-        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+        inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
-        self.execute(gpu, inputs.into_iter().map(|(name, x)| (name, &*x.0)), false)
+        self.execute(gpu, inputs.into_iter().map(|(name, x)| (name, x.into().0)), false)
     }
 
     /// As [`run_named`](Self::run_named), for a model that updates its state.
     pub fn run_mut<'t>(
         &mut self,
         gpu: &Cudnn,
-        inputs: impl IntoIterator<Item = (&'t str, &'t AnyTensor)>,
+        inputs: impl IntoIterator<Item = (&'t str, impl Into<AnyTensorView<'t>>)>,
     ) -> Result<BTreeMap<String, AnyTensor>> {
-        self.execute(gpu, inputs.into_iter().map(|(name, x)| (name, &*x.0)), true)
+        self.execute(gpu, inputs.into_iter().map(|(name, x)| (name, x.into().0)), true)
     }
 
     /// Compiles and tunes now for inputs of these dimensions, so that their first run on `gpu` is
@@ -162,21 +163,22 @@ impl<'a> Model<'a> {
     pub fn prepare<'t>(
         &self,
         gpu: &Cudnn,
-        shapes: impl IntoIterator<Item = (&'t str, &'t [usize])>,
+        shapes: impl IntoIterator<Item = (&'t str, impl AsRef<[usize]>)>,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<()> {
-        let ((gpu, runner), shapes) = (self.on(gpu)?, Vec::from_iter(by_name(shapes)?));
-        runner.instance(&gpu, &self.specializer, &shapes, &mut progress).map(drop)
+        let ((gpu, runner), shapes) = (self.on(gpu)?, by_name(shapes)?);
+        runner.instance(&gpu, &self.specializer, &listed(&shapes), &mut progress).map(drop)
     }
 
     /// Times each step by itself, for inputs of these dimensions. It leaves the state as it is.
     pub fn profile<'t>(
         &self,
         gpu: &Cudnn,
-        shapes: impl IntoIterator<Item = (&'t str, &'t [usize])>,
+        shapes: impl IntoIterator<Item = (&'t str, impl AsRef<[usize]>)>,
     ) -> Result<Vec<StepProfile>> {
-        let ((gpu, _), shapes) = (self.on(gpu)?, Vec::from_iter(by_name(shapes)?));
-        profile::measure(&gpu, &*self.specializer.executable(&gpu, &shapes, &mut |_, _| ())?)
+        let ((gpu, _), shapes) = (self.on(gpu)?, by_name(shapes)?);
+        let executable = self.specializer.executable(&gpu, &listed(&shapes), &mut |_, _| ())?;
+        profile::measure(&gpu, &executable)
     }
 
     /// A copy of the state `name`, as the runs so far leave it.
@@ -270,6 +272,10 @@ impl<'a> Model<'a> {
         gpu.lock().queue.require_immediate("using a model")?;
         Ok((gpu.with_options(home.options().clone()), self.runners.get(gpu.attachments())))
     }
+}
+
+fn listed<'s>(shapes: &'s BTreeMap<&str, impl AsRef<[usize]>>) -> Vec<(&'s str, &'s [usize])> {
+    shapes.iter().map(|(&name, dims)| (name, dims.as_ref())).collect()
 }
 
 impl fmt::Debug for Model<'_> {

@@ -1,13 +1,13 @@
-//! Runs nets and models on memory that they only borrow.
+//! Runs a net on memory that it only borrows.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Model, run::Eager};
+use super::run::Eager;
 use crate::{
     error::{Result, ensure, invalid},
     handle::Cudnn,
     ir::{Net, by_name},
-    tensor::{AnyTensor, AnyTensorView, AnyTensorViewMut},
+    tensor::{AnyTensorView, AnyTensorViewMut},
 };
 
 impl Net {
@@ -26,25 +26,28 @@ impl Net {
     /// let (gpu, desc) = (Cudnn::new(0)?, TensorDesc::new([2], Layout::ChannelsFirst)?);
     /// let x = gpu.stream().clone_htod(&[-1.0_f32, 1.0])?;
     /// let mut y = gpu.stream().alloc_zeros::<f32>(2)?;
-    /// let inputs = [("x", gpu.view(desc, &x)?.into())];
-    /// net.run_into(&gpu, inputs, [("y", gpu.view_mut(desc, &mut y)?.into())])?;
+    /// let x = gpu.view(desc, &x)?;
+    /// net.run_into(&gpu, [("x", x.as_any())], [("y", gpu.view_mut(desc, &mut y)?.into())])?;
     /// # Ok::<(), cudnn_safe::Error>(())
     /// ```
     ///
     /// # Errors
     /// As `run`, and if an output is unknown, or of the wrong type or shape.
+    #[doc(hidden)]
     pub fn run_into<'a>(
         &self,
         gpu: &Cudnn,
         inputs: impl IntoIterator<Item = (&'a str, AnyTensorView<'a>)>,
         outputs: impl IntoIterator<Item = (&'a str, AnyTensorViewMut<'a>)>,
     ) -> Result<()> {
-        let (inputs, views) = (Vec::from_iter(inputs), by_name(outputs)?);
-        let outputs: BTreeMap<_, _> = views.iter().map(|(&name, y)| (name, y.share())).collect();
+        let views = by_name(outputs)?;
+        let outputs: BTreeMap<_, _> =
+            views.iter().map(|(&name, y)| (name, y.0.as_any().share())).collect();
         let named = self.named_outputs().iter();
         let destinations = named.filter_map(|(name, y)| Some((*y, outputs.get(&**name)?.clone())));
         let eager = Eager { gpu, destinations: destinations.collect() };
-        let results = self.execute(&eager, inputs.iter().map(|(name, x)| (*name, x.share())))?;
+        let results =
+            self.execute(&eager, inputs.into_iter().map(|(name, x)| (name, x.share())))?;
 
         for (&name, given) in &outputs {
             let unknown = || invalid!("there is no output {name:?}, only {:?}", results.keys());
@@ -59,18 +62,5 @@ impl Net {
             }
         }
         Ok(())
-    }
-}
-
-impl Model<'_> {
-    /// As [`run_named`](Self::run_named), on views.
-    pub fn run_views<'t>(
-        &self,
-        gpu: &Cudnn,
-        inputs: impl IntoIterator<Item = (&'t str, AnyTensorView<'t>)>,
-    ) -> Result<BTreeMap<String, AnyTensor>> {
-        let views = Vec::from_iter(inputs);
-        let inputs: Vec<_> = views.iter().map(|(name, x)| (*name, x.share())).collect();
-        self.run_named(gpu, inputs.iter().map(|(name, x)| (*name, x)))
     }
 }

@@ -27,6 +27,7 @@ impl Cudnn {
     /// # Errors
     /// If NCCL is not found or fails, if the others do not join within `limit`, or if the handle has
     /// joined before.
+    #[doc(hidden)]
     pub fn join(
         &self,
         id: &CommunicatorId,
@@ -40,19 +41,19 @@ impl Cudnn {
         joined.map_err(|error| error.during(format_args!("joining as rank {rank} of {world_size}")))
     }
 
-    /// Its number among the handles that it has [joined](Self::join), or 0.
+    /// Its number among the handles of a job on several GPUs, or 0. `cudnn_train::World` opens those.
     pub fn rank(&self) -> usize {
         self.backend_stream().communicator().map_or(0, |ranks| ranks.rank)
     }
 
-    /// How many handles have [joined](Self::join) each other, or 1.
+    /// How many [ranks](Self::rank) the job has, or 1.
     pub fn world_size(&self) -> usize {
         self.backend_stream().communicator().map_or(1, |ranks| ranks.world_size)
     }
 }
 
 /// Lays its `parts` end to end in one vector `y`, each in row-major order, and combines that with
-/// the other [ranks'](Cudnn::join). A half type becomes `f32` first.
+/// the other [ranks'](Cudnn::rank). A half type becomes `f32` first.
 ///
 /// All ranks must run the same collectives, of the same sizes, in the same order. In a model they
 /// run beside the other steps, each as soon as its parts are ready. The interpreter, and a handle

@@ -2,36 +2,84 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{AnyTensor, TensorView, TensorViewMut};
-use crate::{backend::TensorRef, shape::Storable};
+use super::{AnyTensor, SharedTensor, Tensor, TensorView, TensorViewMut};
+use crate::{
+    backend::{Memory, TensorRef},
+    shape::Storable,
+};
 
-/// A [`TensorView`] of any type, as [`Net::run_into`](crate::Net::run_into) and
-/// [`Model::run_views`](crate::Model::run_views) read it.
-pub struct AnyTensorView<'a>(TensorView<'a, ()>);
+/// A borrowed tensor of any type, as [`Model::run_named`](crate::Model::run_named) reads it.
+///
+/// A reference to any kind of tensor converts to one. Inputs of several types or kinds need
+/// [`as_any`](TensorRef::as_any) to stand in one array:
+///
+/// ```no_run
+/// # use cudnn_safe::{Cudnn, Model, Result, Tensor};
+/// fn encode(gpu: &Cudnn, model: &Model, ids: &Tensor<i64>, mask: &Tensor<bool>) -> Result<()> {
+///     let outputs = model.run_named(gpu, [("ids", ids.as_any()), ("mask", mask.as_any())])?;
+///     println!("{:?}", gpu.download(outputs["hidden"].downcast_ref::<f32>()?)?);
+///     Ok(())
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct AnyTensorView<'a>(pub(crate) &'a Memory);
 
-/// A [`TensorViewMut`] of any type, as [`Net::run_into`](crate::Net::run_into) writes it.
-pub struct AnyTensorViewMut<'a>(TensorViewMut<'a, ()>);
+impl<'a> AnyTensorView<'a> {
+    /// The dimensions: batch, channels, then the spatial ones, whatever the layout.
+    pub fn dims(self) -> &'a [usize] {
+        self.0.desc().dims()
+    }
 
-macro_rules! erased {
-    ($($any:ident: $typed:ident),*) => {$(
-        impl<'a, T: Storable> From<$typed<'a, T>> for $any<'a> {
-            fn from(view: $typed<'a, T>) -> Self {
-                Self(view.erase())
-            }
-        }
+    /// The same memory, which must not outlive this view, nor reach a user.
+    pub(crate) fn share(self) -> AnyTensor {
+        AnyTensor(Arc::new(self.0.share()))
+    }
+}
 
-        impl $any<'_> {
-            /// The same memory, which must not outlive this view, nor reach a user.
-            pub(crate) fn share(&self) -> AnyTensor {
-                AnyTensor(Arc::new(TensorRef::memory(&self.0).share()))
-            }
-        }
+impl<T> TensorRef<T> {
+    /// Borrows it as one of a model's several inputs, whose types may differ.
+    pub fn as_any(&self) -> AnyTensorView<'_> {
+        AnyTensorView(self.memory())
+    }
+}
 
-        impl fmt::Debug for $any<'_> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
+impl AnyTensor {
+    /// Borrows it as one of a model's several inputs, beside tensors of known types.
+    pub fn as_any(&self) -> AnyTensorView<'_> {
+        AnyTensorView(&self.0)
+    }
+}
+
+impl<'a> From<&'a AnyTensor> for AnyTensorView<'a> {
+    fn from(tensor: &'a AnyTensor) -> Self {
+        tensor.as_any()
+    }
+}
+
+macro_rules! erasable {
+    ($($tensor:ty),*) => {$(
+        impl<'a, T> From<&'a $tensor> for AnyTensorView<'a> {
+            fn from(tensor: &'a $tensor) -> Self {
+                tensor.as_any()
             }
         }
     )*};
 }
-erased!(AnyTensorView: TensorView, AnyTensorViewMut: TensorViewMut);
+erasable!(TensorRef<T>, Tensor<T>, TensorView<'_, T>, TensorViewMut<'_, T>, SharedTensor<T>);
+
+impl fmt::Debug for AnyTensorView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AnyTensorView({})", self.0.operand())
+    }
+}
+
+/// A [`TensorViewMut`] of any type, as [`Net::run_into`](crate::Net::run_into) writes it.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct AnyTensorViewMut<'a>(pub(crate) TensorViewMut<'a, ()>);
+
+impl<'a, T: Storable> From<TensorViewMut<'a, T>> for AnyTensorViewMut<'a> {
+    fn from(view: TensorViewMut<'a, T>) -> Self {
+        Self(view.erase())
+    }
+}

@@ -135,10 +135,6 @@ impl<'a, T> TensorView<'a, T> {
         Self { memory, tracking, element: PhantomData }
     }
 
-    pub(super) fn erase(self) -> TensorView<'a, ()> {
-        TensorView { memory: self.memory, tracking: self.tracking, element: PhantomData }
-    }
-
     /// What a view of its description leaves of it.
     pub(crate) fn part(&self, part: Part) -> Self {
         Self {

@@ -88,21 +88,22 @@ fn a_net_and_its_model_run_on_borrowed_buffers() {
     }
     let (stream, desc) = (gpu.stream(), TensorDesc::strided([2], [2]).unwrap());
     let x = stream.clone_htod(&[-1.0_f32, 9.0, 3.0]).unwrap();
-    let inputs = || [("x", gpu.view(desc, &x).unwrap().into())];
-
     let mut buffers = ["y", "again", "same"].map(|name| (name, x.clone()));
+    let x = gpu.view(desc, &x).unwrap();
+    let inputs = [("x", x.as_any())];
+
     let outputs =
         buffers.iter_mut().map(|(name, y)| (*name, gpu.view_mut(desc, y).unwrap().into()));
-    net.run_into(&gpu, inputs(), outputs).unwrap();
+    net.run_into(&gpu, inputs, outputs).unwrap();
     let values = buffers.each_ref().map(|(_, y)| stream.clone_dtoh(y).unwrap());
     assert_eq!(values, [[0.0, 9.0, 3.0], [0.0, 9.0, 3.0], [-1.0, 9.0, 3.0]]);
 
     let mut integers = stream.alloc_zeros::<i32>(3).unwrap();
     for (name, says) in [("y", "i32"), ("same", "i32"), ("z", "no output")] {
         let outputs = [(name, gpu.view_mut(desc, &mut integers).unwrap().into())];
-        assert_refused(net.run_into(&gpu, inputs(), outputs), InvalidArgument, says);
+        assert_refused(net.run_into(&gpu, inputs, outputs), InvalidArgument, says);
     }
 
-    let outputs = net.compile(&gpu).unwrap().run_views(&gpu, inputs()).unwrap();
+    let outputs = net.compile(&gpu).unwrap().run_named(&gpu, inputs).unwrap();
     assert_eq!(gpu.download(outputs["y"].downcast_ref::<f32>().unwrap()).unwrap(), [0.0, 3.0]);
 }

@@ -80,7 +80,7 @@ fn an_lstm_runs_forward_and_backward_on_cudnn_and_on_our_kernels() {
 
         let mut gradients = bound.backward(gpu, x, &outputs.y, None, None).unwrap();
         bound.backward_into(gpu, x, &device_dy, None, None, &mut gradients).unwrap();
-        let mut all = vec![gradients.x, gradients.h_0, gradients.c_0.unwrap()];
+        let mut all = vec![gradients.data, gradients.h_0, gradients.c_0.unwrap()];
         all.extend(gradients.weights);
         assert_eq!(all.len(), lstm.host.len());
         for (gradient, (port, _)) in all.iter().zip(&lstm.host) {
@@ -114,7 +114,7 @@ fn a_graph_keeps_lengths_from_the_host_and_follows_those_in_a_tensor() {
         let on_host = lstm.bound().lengths([1, 5, 3]);
         let (full, dx) = (
             lstm.bound().forward(&gpu, x)?.y,
-            on_host.backward(&gpu, x, &device_dy, None, None)?.x,
+            on_host.backward(&gpu, x, &device_dy, None, None)?.data,
         );
         Ok::<_, Error>([full, on_host.forward(&gpu, x)?.y, dx])
     };

@@ -241,9 +241,10 @@ fn a_model_with_state_names_the_handle_that_it_needs() {
     let (lease, other) = (shared(), open());
     let start = lease.zeros::<f32>([2], ChannelsFirst).unwrap();
     let model = lease.compile(|trace| trace.state("total", &start)).unwrap();
-    assert_refused(model.run_named(&other, []), InvalidArgument, "that compiled it");
+    let none: [(_, &AnyTensor); 0] = [];
+    assert_refused(model.run_named(&other, none), InvalidArgument, "that compiled it");
     assert_refused(model.state(&other, "total"), InvalidArgument, "that compiled it");
-    assert!(model.run_named(&lease, []).is_ok());
+    assert!(model.run_named(&lease, none).is_ok());
 }
 
 #[test]

@@ -53,11 +53,11 @@ impl World {
         self
     }
 
-    /// Opens this rank's GPU, and [joins](Cudnn::join) the others. A process that is alone needs no
-    /// NCCL.
+    /// Opens this rank's GPU, and joins the others. A process that is alone needs no NCCL.
     ///
     /// # Errors
-    /// If some rank does not come within the time limit, and as [`Cudnn::new`] and [`Cudnn::join`].
+    /// If some rank does not come within the time limit, if NCCL is not found or fails, and as
+    /// [`Cudnn::new`].
     pub fn join(&self) -> Result<Cudnn> {
         let (gpu, rendezvous) = (Cudnn::new(self.ordinal)?, &self.rendezvous);
         let id = match (rendezvous.rank, rendezvous.world_size) {

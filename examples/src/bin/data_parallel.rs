@@ -71,8 +71,8 @@ fn main() -> Result<()> {
         let x = &all[rank * share * INPUTS..][..share * INPUTS];
         let length = |row: &[f32]| row.iter().map(|x| x * x).sum::<f32>().sqrt();
         let lengths = Vec::from_iter(x.chunks(INPUTS).map(length));
-        let x = gpu.upload([share, INPUTS], ChannelsFirst, x)?.into();
-        let lengths = gpu.upload([share, 1], ChannelsFirst, &lengths)?.into();
+        let x = gpu.upload([share, INPUTS], ChannelsFirst, x)?;
+        let lengths = gpu.upload([share, 1], ChannelsFirst, &lengths)?;
         let outputs = trainer.step([("x", &x), ("lengths", &lengths)])?;
 
         let total =

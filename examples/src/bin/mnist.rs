@@ -85,7 +85,7 @@ fn percent_right(
     for (first, labels) in (0..).step_by(BATCH).zip(labels.chunks(BATCH)) {
         let images =
             images.narrow(0, first..first + labels.len())?.to_contiguous(gpu, ChannelsLast)?;
-        let outputs = trainer.evaluate([("images", &images.into())])?;
+        let outputs = trainer.evaluate([("images", &images)])?;
         let logits = outputs["logits"].downcast_ref::<f32>()?;
         let guesses = gpu.download(&ArgReduce::max().over(&[1]).forward(gpu, logits)?)?;
         right += guesses.iter().zip(labels).filter(|&(&a, &b)| a == i64::from(b)).count();

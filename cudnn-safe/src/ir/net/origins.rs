@@ -36,6 +36,7 @@ impl Net {
     }
 
     /// The inputs by name, in the order in which they were added.
+    #[doc(hidden)]
     pub fn named_inputs(&self) -> impl Iterator<Item = (&str, Value)> {
         self.origins().filter_map(|(value, origin)| match origin {
             Origin::Input { name, .. } => Some((&**name, value)),

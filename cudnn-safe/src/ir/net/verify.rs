@@ -15,6 +15,7 @@ impl Net {
     /// after its update.
     ///
     /// The calls that build a net keep all of this true. A pass that rewrites one is checked here.
+    #[doc(hidden)]
     pub fn verify(&self) -> Result<()> {
         let rebuilt = self.rebuild(&BTreeMap::new())?;
         for (index, (stated, derived)) in self.values.iter().zip(&rebuilt.values).enumerate() {

@@ -56,6 +56,7 @@ impl Lrn {
 
     /// Sets how many of a window's channels come before its own. The default is PyTorch's,
     /// `size / 2`. ONNX has `(size − 1) / 2`, which differs for an even size.
+    #[doc(hidden)]
     pub const fn channels_before(self, before: usize) -> Self {
         Self { before, ..self }
     }

@@ -23,7 +23,7 @@ use crate::{
 /// dimensions. One of another rank is broadcast to `x` as in NumPy, so it can differ by sample.
 ///
 /// In a [`Net`](crate::Net) it takes `x`, and optionally `scale`, `shift` and `residual`, and gives
-/// `y`. See also [`with_addend`](Self::with_addend).
+/// `y`.
 ///
 /// ```no_run
 /// use cudnn_safe::{Cudnn, LayerNorm, Result, Tensor};
@@ -143,6 +143,7 @@ macro_rules! layers {
 
             /// [`FusedNorm::add_forward`] as an operation of a [`Net`](crate::Net). It also takes
             /// `addend`, and gives `sum` after `y`.
+            #[doc(hidden)]
             pub const fn with_addend(self) -> Self {
                 Self(self.0.with_addend())
             }

@@ -57,7 +57,7 @@ pub struct BoundRnn<'a, T> {
 /// What an [`Rnn`] gives.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct RnnOutputs<T> {
+pub struct RnnOutput<T> {
     /// The last layer's hidden state at each step.
     pub y: Tensor<T>,
     /// Each layer's and direction's hidden state after its last step.
@@ -71,7 +71,7 @@ pub struct RnnOutputs<T> {
 #[non_exhaustive]
 pub struct RnnGradients<T> {
     /// That of the sequences, which is zero past their lengths.
-    pub x: Tensor<T>,
+    pub data: Tensor<T>,
     /// Those of the weights, in their order.
     pub weights: Vec<Tensor<T>>,
     /// That of the first hidden state, whether or not one was given.
@@ -105,10 +105,10 @@ impl<'a, T: Element> BoundRnn<'a, T> {
     }
 
     /// Runs the sequences `x` through every layer.
-    pub fn forward(&self, gpu: &Cudnn, x: impl AsRef<TensorRef<T>>) -> Result<RnnOutputs<T>> {
+    pub fn forward(&self, gpu: &Cudnn, x: impl AsRef<TensorRef<T>>) -> Result<RnnOutput<T>> {
         let mut results = gpu.call(self.rnn.clone(), self.inputs(x.as_ref())?)?;
         let c_n = (self.rnn.states() > 1).then(|| results.take(LAST[1]));
-        Ok(RnnOutputs { y: results.take(Y), h_n: results.take(LAST[0]), c_n })
+        Ok(RnnOutput { y: results.take(Y), h_n: results.take(LAST[0]), c_n })
     }
 
     /// As [`forward`](Self::forward), into `y`, `h_n` and, for an LSTM alone, `c_n`.
@@ -146,7 +146,7 @@ impl<'a, T: Element> BoundRnn<'a, T> {
         let parts = self.weight_gradients(&descs, &space)?;
         let copy = |part| Ok(gpu.call(Self::COPY, [(X, part)])?.take(Y));
         Ok(RnnGradients {
-            x: results.take(DX),
+            data: results.take(DX),
             weights: parts.iter().map(copy).collect::<Result<_>>()?,
             h_0: results.take(FIRST_GRADIENTS[0]),
             c_0: (self.rnn.states() > 1).then(|| results.take(FIRST_GRADIENTS[1])),
@@ -163,7 +163,7 @@ impl<'a, T: Element> BoundRnn<'a, T> {
         dc_n: Option<&TensorRef<T>>,
         gradients: &mut RnnGradients<T>,
     ) -> Result<()> {
-        let RnnGradients { x: dx, weights, h_0, c_0 } = gradients;
+        let RnnGradients { data: dx, weights, h_0, c_0 } = gradients;
         ensure!(
             (weights.len(), c_0.is_some()) == (self.weights.len(), self.rnn.states() > 1),
             "the gradients are those of another recurrent network"
