@@ -23,6 +23,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests compare with the first release.
       - name: Make room for NVIDIA's releases
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt --target x86_64-pc-windows-msvc
@@ -47,6 +49,8 @@ jobs:
         shell: pwsh
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests compare with the first release.
       - run: rustup toolchain install $env:RUSTUP_TOOLCHAIN --profile minimal --component clippy
       - uses: Swatinem/rust-cache@v2
         with:

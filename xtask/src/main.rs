@@ -5,6 +5,7 @@ mod bindings;
 mod bundle;
 mod candle;
 mod cargo;
+mod compatibility;
 mod cuda;
 mod demo;
 mod generated;

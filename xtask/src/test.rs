@@ -10,7 +10,7 @@ use crate::machine::Need::{Gpu, Libclang, Linux, Program, Wine};
 use crate::process::Run;
 use crate::releases::{self, Release};
 use crate::steps::Step;
-use crate::{candle, oldest_rust, onnx, wine};
+use crate::{candle, compatibility, oldest_rust, onnx, wine};
 
 pub(crate) const STEPS: &[Step] = &[
     Step { name: "plain", needs: &[], run: plain },
@@ -36,6 +36,13 @@ pub(crate) const STEPS: &[Step] = &[
         name: "downstream",
         needs: &[Libclang, Program("git"), Program("tar")],
         run: downstream,
+    },
+    Step { name: "old-api", needs: &[Program("git")], run: |_| compatibility::api() },
+    Step { name: "old-store", needs: &[Linux, Program("git")], run: |_| compatibility::store() },
+    Step {
+        name: "old-tests",
+        needs: &[Linux, Program("git"), Program("tar")],
+        run: compatibility::tests,
     },
     Step { name: "oldest-rust", needs: &[Linux, Program("micromamba")], run: oldest_rust::check },
     Step { name: "gpu", needs: &[Gpu], run: gpu },

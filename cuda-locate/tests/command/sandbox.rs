@@ -113,7 +113,12 @@ impl Sandbox {
 
     /// The command with none of this machine's variables, so that only the mock can be its pip.
     pub(crate) fn run(&self, arguments: &[&str]) -> Run {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cuda-locate"));
+        self.run_program(env!("CARGO_BIN_EXE_cuda-locate"), arguments)
+    }
+
+    /// As [`Self::run`], for any build of the command.
+    pub(crate) fn run_program(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Run {
+        let mut command = Command::new(program);
         command.args(arguments).env_clear().current_dir(self.0.path());
         command.envs(env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
         Run(command)
