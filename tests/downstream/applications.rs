@@ -7,8 +7,8 @@ use tests::package::{Outcome, Package, readme_example};
 use crate::release::Source;
 
 /// The README's example, which also hands cudnn-safe a stream of the application's `cudarc`.
-fn application(name: &str, dependencies: &str, cudarc: &str) -> Package {
-    let package = Source::Git.package(name, &format!("[dependencies]\n{dependencies}"));
+fn application(source: Source, name: &str, dependencies: &str, cudarc: &str) -> Package {
+    let package = source.package(name, &format!("[dependencies]\n{dependencies}"));
     let sharing = format!(
         "pub fn share(stream: std::sync::Arc<{cudarc}::driver::CudaStream>) -> bool {{
             cudnn_safe::Cudnn::with_stream(stream).is_ok()
@@ -25,7 +25,7 @@ fn an_application_can_choose_cudarcs_cuda_version() {
             "cudnn-safe = {{ SOURCE, default-features = false }}
             cudarc = {{ version = \"0.19\", features = [{version:?}] }}"
         );
-        application(version, &dependencies, "cudarc").cargo("check").succeeds();
+        application(Source::Git, version, &dependencies, "cudarc").cargo("check").succeeds();
     }
 }
 
@@ -42,13 +42,17 @@ fn a_plain_dependency_brings_no_compiler_and_no_c_tools() {
 #[cfg(unix)]
 mod with_a_stand_in_nvcc {
     use std::os::unix::fs::PermissionsExt;
+    use std::path::{Path, PathBuf};
     use std::process::Command;
     use std::{env, fs};
 
-    use super::*;
+    use tests::package::shared_target;
 
-    /// `cargo check` with an nvcc of `release` first on PATH, which writes empty outputs.
-    fn check(package: &Package, release: &str) -> Command {
+    use super::*;
+    use crate::release::SOURCES;
+
+    /// A toolkit with an nvcc of `release`, which writes empty outputs.
+    fn toolkit(release: &str) -> PathBuf {
         let script = format!(
             "#!/bin/sh
             printf 'nvcc\\n\\n\\nCuda compilation tools, release {release}, V{release}.0\\n'
@@ -62,35 +66,51 @@ mod with_a_stand_in_nvcc {
             done
             [ -z \"$folder\" ] || : >\"$folder/$(basename \"$source\" .cu).ptx\""
         );
-        let toolkit = package.write("cuda/bin/nvcc", &script).path().join("cuda");
-        package.write("cuda/include/cuda.h", "");
+        let toolkit = shared_target().join(format!("cuda-{release}"));
+        for (file, text) in [("bin/nvcc", &*script), ("include/cuda.h", "")] {
+            fs::create_dir_all(toolkit.join(file).parent().unwrap()).unwrap();
+            fs::write(toolkit.join(file), text).unwrap();
+        }
         fs::set_permissions(toolkit.join("bin/nvcc"), fs::Permissions::from_mode(0o755)).unwrap();
+        toolkit
+    }
+
+    /// `cargo check` with the nvcc of `toolkit` first on PATH.
+    fn check(package: &Package, toolkit: &Path) -> Command {
         let path = format!("{}/bin:{}", toolkit.display(), env::var("PATH").unwrap());
         let mut cargo = package.cargo("check");
         // The new CUDA_PATH also makes cudarc's build script run again.
-        cargo.env("PATH", path).env("CUDA_PATH", &toolkit).env("NVCC", toolkit.join("bin/nvcc"));
+        cargo.env("PATH", path).env("CUDA_PATH", toolkit).env("NVCC", toolkit.join("bin/nvcc"));
         cargo
     }
 
     #[test]
     fn an_nvcc_newer_than_cudarc_knows_does_not_matter() {
-        let package = application("future", "cudnn-safe = { SOURCE }", "cudnn_safe::cudarc");
-        check(&package, "99.9").succeeds();
+        let package =
+            application(Source::Git, "future", "cudnn-safe = { SOURCE }", "cudnn_safe::cudarc");
+        check(&package, &toolkit("99.9")).succeeds();
     }
 
     /// candle's own kernels take the real nvcc many minutes, and have no bearing on ours.
     #[test]
-    fn it_shares_cudarc_with_candle() {
-        let dependencies = "cudnn-safe = { SOURCE, default-features = false }
-            candle-core = { version = \"0.11\", features = [\"cuda\"] }";
-        let package = application("candle", dependencies, "candle_core::cuda::cudarc");
-        check(&package, "13.0").env("CUDA_COMPUTE_CAP", "80").succeeds();
+    fn it_shares_cudarc_with_candle_and_cudnn_candle_takes_its_tensors() {
+        let dependencies = r#"cudnn-safe = { SOURCE, default-features = false }
+            cudnn-candle = { SOURCE, default-features = false, features = ["cuda"] }
+            candle-core = { version = "0.11", features = ["cuda"] }"#;
+        let layer = "pub fn layer(w: candle_core::Tensor) -> impl candle_core::Module {
+            cudnn_candle::Conv2d::new(w, None, Default::default())
+        }";
+        let toolkit = toolkit("13.0");
+        for source in SOURCES {
+            let package = application(source, "candle", dependencies, "candle_core::cuda::cudarc");
+            package.write("src/lib.rs", layer);
+            check(&package, &toolkit).env("CUDA_COMPUTE_CAP", "80").succeeds();
+        }
     }
 }
 
-/// Its own step builds it. This is the one place where it is resolved as a user's Cargo does.
 #[test]
-fn cudnn_candle_comes_from_git_and_needs_nvcc_only_with_its_feature() {
+fn cudnn_candle_needs_nvcc_only_with_its_feature() {
     for (features, needs_nvcc) in [("[]", false), (r#"["cuda"]"#, true)] {
         let tables = format!("[dependencies]\ncudnn-candle = {{ SOURCE, features = {features} }}");
         let package = Source::Git.package("layers", &tables);

@@ -4,7 +4,12 @@ use serde_json::Value;
 use tests::package::{Outcome, cargo_in, checkout};
 
 use crate::on_a_bare_machine;
-use crate::release::CRATES;
+use crate::release::MEMBERS;
+
+const CUDA_VERSION: &str = "default-cuda-version";
+
+/// These only choose among a crate's own tests.
+const FOR_TESTS: [&str; 3] = ["gpu", "installed", "old-nvrtc"];
 
 /// Cargo's description of each published crate.
 fn published() -> Vec<(&'static str, Value)> {
@@ -12,19 +17,22 @@ fn published() -> Vec<(&'static str, Value)> {
     let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
     let packages = metadata["packages"].as_array().unwrap();
     let find = |name| (name, packages.iter().find(|p| p["name"] == name).unwrap().clone());
-    CRATES.map(find).into()
+    MEMBERS.map(find).into()
 }
 
 #[test]
 fn every_feature_builds_alone_and_with_all_the_others() {
     for (name, package) in published() {
         let features = Vec::from_iter(package["features"].as_object().unwrap().keys().cloned());
-        let alone = features.iter().filter(|feature| *feature != "default").cloned();
-        for chosen in alone.chain([String::new(), features.join(",")]) {
+        let alone = features.iter().filter(|feature| {
+            !feature.starts_with("default") && !FOR_TESTS.contains(&feature.as_str())
+        });
+        for chosen in alone.cloned().chain([String::new(), features.join(",")]) {
             let mut cargo = cargo_in(checkout(), "check --locked --no-default-features --package");
             cargo.args([name, "--features", &chosen]);
-            if name == "cudnn-safe" {
-                cargo.args(["--features", "cudarc/cuda-12000"]);
+            // cudarc does not build without a CUDA version.
+            if features.iter().any(|feature| feature == CUDA_VERSION) {
+                cargo.args(["--features", CUDA_VERSION]);
             }
             let log = cargo.succeeds();
             assert!(!log.contains("warning:"), "{name} with [{chosen}]:\n{log}");

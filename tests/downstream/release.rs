@@ -7,16 +7,27 @@ use std::sync::LazyLock;
 
 use tests::package::{Outcome, Package, cargo_in, checkout, shared_target};
 
-pub(crate) const CRATES: [&str; 3] = ["cuda-locate", "cudnn-sys", "cudnn-safe"];
+/// The published crates of the checkout's own workspace.
+pub(crate) const MEMBERS: [&str; 5] =
+    ["cuda-locate", "cudnn-sys", "cudnn-safe", "cudnn-onnx", "cudnn-train"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Every published crate.
+pub(crate) fn crates() -> impl Iterator<Item = &'static str> {
+    MEMBERS.into_iter().chain(["cudnn-candle"])
+}
 
 /// A folder with each crate's archive unpacked under the crate's name.
 static ARCHIVES: LazyLock<PathBuf> = LazyLock::new(|| {
-    cargo_in(checkout(), "package --workspace --no-verify --allow-dirty").succeeds();
+    let package = "package --no-verify --allow-dirty";
+    cargo_in(checkout(), package).args(MEMBERS.map(|name| format!("--package={name}"))).succeeds();
+    // A lock file would need a registry that has this cudnn-safe.
+    cargo_in(&checkout().join("cudnn-candle"), package).arg("--exclude-lockfile").succeeds();
     let root = emptied("archives");
-    // Its own workspace, or Cargo would take the archives for strays in the checkout's.
-    fs::write(root.join("Cargo.toml"), "[workspace]\nresolver = \"3\"\nmembers = [\"cuda-locate\"]\nexclude = [\"cudnn-sys\", \"cudnn-safe\"]").unwrap();
-    for name in CRATES {
+    // A workspace, or Cargo would take the archives for strays in the checkout's.
+    let workspace = format!("[workspace]\nexclude = {:?}", Vec::from_iter(crates()));
+    fs::write(root.join("Cargo.toml"), workspace).unwrap();
+    for name in crates() {
         let folder = root.join(name);
         fs::create_dir(&folder).unwrap();
         let archive = shared_target().join(format!("package/{name}-{VERSION}.crate"));
@@ -57,6 +68,8 @@ fn emptied(name: &str) -> PathBuf {
     folder
 }
 
+pub(crate) const SOURCES: [Source; 2] = [Source::Archives, Source::Git];
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Source {
     Archives,
@@ -69,23 +82,40 @@ impl Source {
         let tables = match self {
             Self::Git => tables.replace("SOURCE", &format!("git = {:?}", *REPOSITORY)),
             Self::Archives => {
-                let patches = CRATES.map(|name| format!("{name}.path = {:?}", unpacked(name)));
                 let tables = tables.replace("SOURCE", &format!("version = {VERSION:?}"));
+                let patches = Vec::from_iter(crates().map(patch));
                 format!("{tables}\n[patch.crates-io]\n{}", patches.join("\n"))
             }
         };
         Package::new(&format!("{name}-{self:?}").to_lowercase(), &tables)
     }
 
-    /// `cargo install` of the command, into `root`.
-    pub(crate) fn install(self, root: &Path) -> Command {
+    /// `cargo install` of the command of the crate `name`, into `root`.
+    pub(crate) fn install(self, name: &str, root: &Path) -> Command {
         let mut cargo = cargo_in(root, "install --features cli --debug --locked --root .");
         match self {
-            Self::Git => cargo.args(["--git", &REPOSITORY, "cuda-locate"]),
-            Self::Archives => cargo.arg("--path").arg(unpacked("cuda-locate")),
+            Self::Git => cargo.args(["--git", &REPOSITORY, name]),
+            Self::Archives => cargo.arg("--path").arg(with_siblings(name)),
         };
         cargo
     }
+}
+
+/// The archive of `name`, set up to take the crates that it depends on from theirs.
+fn with_siblings(name: &str) -> PathBuf {
+    let folder = unpacked(name);
+    let lock = fs::read_to_string(folder.join("Cargo.lock")).unwrap();
+    let siblings = crates().filter(|&other| other != name && lock.contains(&format!("{other:?}")));
+    let patches = Vec::from_iter(siblings.map(patch)).join("\n");
+    fs::create_dir(folder.join(".cargo")).unwrap();
+    fs::write(folder.join(".cargo/config.toml"), format!("[patch.crates-io]\n{patches}")).unwrap();
+    // This points the lock file at them, and keeps its other versions.
+    cargo_in(&folder, "fetch").succeeds();
+    folder
+}
+
+fn patch(name: &str) -> String {
+    format!("{name}.path = {:?}", unpacked(name))
 }
 
 pub(crate) fn unpacked(name: &str) -> PathBuf {

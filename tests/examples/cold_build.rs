@@ -1,4 +1,5 @@
-//! Times the first build of the README's example beside that of a crate on cudarc's own cuDNN.
+//! Times the first build of the README's example, beside the same on the first release and a crate on
+//! cudarc's own cuDNN.
 //!
 //! `cargo run -p tests --example cold_build [-- --release]`
 
@@ -8,6 +9,8 @@ use std::{env, fs};
 use tests::package::{Outcome, Package, checkout, readme_example};
 
 const ROUNDS: usize = 3;
+
+const FIRST_RELEASE: &str = "84b661d9d205";
 
 const PEER: &str = r#"[dependencies]
 cudarc = { version = "0.19", features = ["cudnn", "f16", "cuda-12000"] }"#;
@@ -20,20 +23,25 @@ const PEER_MAIN: &str = "fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn main() {
     let path = checkout().join("cudnn-safe");
     let ours = Package::new("ours", &format!("[dependencies]\ncudnn-safe.path = {path:?}"));
-    let peer = Package::new("peer", PEER);
-    let packages =
-        [ours.write("src/main.rs", &readme_example()), peer.write("src/main.rs", PEER_MAIN)];
+    let url = format!("file://{}", checkout().display());
+    let tables =
+        format!("[dependencies]\ncudnn-safe = {{ git = {url:?}, rev = {FIRST_RELEASE:?} }}");
+    let (first, peer) = (Package::new("first", &tables), Package::new("peer", PEER));
+    let example = readme_example();
+    let packages = [(&ours, &*example), (&first, &example), (&peer, PEER_MAIN)]
+        .map(|(package, main)| package.write("src/main.rs", main));
 
-    // The two take turns, so that a change in the machine's load falls on both.
+    // They take turns, so that a change in the machine's load falls on both.
     let rounds: [_; ROUNDS] = std::array::from_fn(|_| packages.map(build));
-    println!("median of {ROUNDS}  cudnn-safe    cudarc  ratio");
+    println!("median of {ROUNDS}  cudnn-safe     0.1.0  ratio    cudarc  ratio");
     for (clock, name) in ["wall time", "CPU time"].into_iter().enumerate() {
-        let [ours, peer] = [0, 1].map(|package| {
+        let [ours, first, peer] = [0, 1, 2].map(|package| {
             let mut times = rounds.map(|round| round[package][clock]);
             times.sort_by(f64::total_cmp);
             times[ROUNDS / 2]
         });
-        println!("{name:<12} {ours:>8.1} s {peer:>7.1} s {:>6.2}", ours / peer);
+        let beside = |other: f64| format!("{other:>7.1} s {:>6.2}", ours / other);
+        println!("{name:<12} {ours:>8.1} s {} {}", beside(first), beside(peer));
     }
 }
 
