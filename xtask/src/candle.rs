@@ -8,12 +8,18 @@ use anyhow::Result;
 use crate::cargo::{Executable, cargo, executables, target_dir};
 use crate::machine::Machine;
 use crate::process::{Run, root};
+use crate::wine;
 
 pub(crate) const CRATE: &str = "cudnn-candle";
 
 /// The tests on candle's CPU back end.
 pub(crate) fn test(_: &Machine) -> Result<()> {
-    without_kernels("test --locked --no-fail-fast")?.run()
+    without_kernels(cargo("test --locked --no-fail-fast"))?.run()
+}
+
+/// The same, built for Windows.
+pub(crate) fn test_under_wine(_: &Machine) -> Result<()> {
+    without_kernels(wine::cargo("test", "--locked --test cpu"))?.run()
 }
 
 pub(crate) fn test_on_gpu(machine: &Machine) -> Result<()> {
@@ -22,12 +28,13 @@ pub(crate) fn test_on_gpu(machine: &Machine) -> Result<()> {
 
 pub(crate) fn lint(_: &Machine) -> Result<()> {
     in_crate(cargo("fmt --check"))?.run()?;
-    without_kernels("clippy --locked --all-targets --all-features -- -D warnings")?.run()
+    without_kernels(cargo("clippy --locked --all-targets --all-features -- -D warnings"))?.run()
 }
 
 /// Checks the documentation, and returns the file of its JSON.
 pub(crate) fn document() -> Result<PathBuf> {
-    let mut document = without_kernels("doc --quiet --locked --lib --no-deps --all-features")?;
+    let mut document =
+        without_kernels(cargo("doc --quiet --locked --lib --no-deps --all-features"))?;
     document.env("RUSTDOCFLAGS", "-D warnings -Zunstable-options --output-format json").run()?;
     Ok(target()?.join("doc/cudnn_candle.json"))
 }
@@ -40,8 +47,8 @@ pub(crate) fn programs(machine: &Machine) -> Result<Vec<Executable>> {
 }
 
 /// Cargo with empty files for candle's kernels, which is enough for all that runs none.
-fn without_kernels(arguments: &str) -> Result<Command> {
-    let mut cargo = in_crate(cargo(arguments))?;
+fn without_kernels(cargo: Command) -> Result<Command> {
+    let mut cargo = in_crate(cargo)?;
     // Only rustdoc's JSON needs it, but a change of it would build most dependencies again.
     cargo.env("RUSTC_BOOTSTRAP", "cudnn_candle").env("CUDA_COMPUTE_CAP", "90");
     Ok(cargo)

@@ -18,6 +18,9 @@ pub(crate) struct Step {
 pub(crate) struct Selection {
     /// Run only the steps of these names
     steps: Vec<String>,
+    /// Leave out the steps of these names
+    #[arg(long, value_name = "STEP", num_args = 1..)]
+    skip: Vec<String>,
     /// Fail a step that lacks anything but a GPU
     #[arg(long)]
     strict: bool,
@@ -30,11 +33,12 @@ enum Outcome {
 
 pub(crate) fn run(machine: &Machine, steps: &[Step], selection: &Selection) -> Result<()> {
     let names: Vec<&str> = steps.iter().map(|step| step.name).collect();
-    for name in &selection.steps {
+    for name in selection.steps.iter().chain(&selection.skip) {
         ensure!(names.contains(&&**name), "no step `{name}`; there are: {}", names.join(", "));
     }
     let chosen = |step: &&Step| {
-        selection.steps.is_empty() || selection.steps.iter().any(|name| name == step.name)
+        let is_among = |names: &[String]| names.iter().any(|name| name == step.name);
+        (selection.steps.is_empty() || is_among(&selection.steps)) && !is_among(&selection.skip)
     };
 
     let mut summary = String::new();
@@ -83,7 +87,8 @@ mod tests {
 
     fn error(steps: &[&str], strict: bool) -> Option<String> {
         let steps = steps.iter().map(|&name| name.into()).collect();
-        let result = run(&Machine::default(), STEPS, &Selection { steps, strict });
+        let result =
+            run(&Machine::default(), STEPS, &Selection { steps, skip: Vec::new(), strict });
         result.err().map(|error| error.to_string())
     }
 
@@ -96,6 +101,13 @@ mod tests {
     fn a_step_that_cannot_run_fails_only_when_strict() {
         assert_eq!(error(&["b"], false), None);
         assert_eq!(error(&["b"], true).unwrap(), "these steps failed: b");
+    }
+
+    #[test]
+    fn a_skipped_step_does_not_run() {
+        let selection = Selection { steps: Vec::new(), skip: vec!["a".into()], strict: false };
+        let error = run(&Machine::default(), STEPS, &selection).unwrap_err();
+        assert_eq!(error.to_string(), "these steps failed: c");
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub(crate) const STEPS: &[Step] = &[
         run: headers_old,
     },
     Step { name: "wine-plain", needs: &[Wine], run: |_| wine::plain() },
+    Step { name: "wine-networks", needs: &[Wine], run: |_| wine::networks() },
+    Step { name: "wine-candle", needs: &[Wine], run: candle::test_under_wine },
     Step { name: "wine-wheels", needs: &[Wine, Libclang], run: |_| wine::wheels() },
     Step {
         name: "downstream",

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::process::{Run, command};
+use crate::process::{Run, command, root};
 use crate::releases::{WINDOWS, WINDOWS_NEWEST};
 
 const TARGET: &str = "x86_64-pc-windows-msvc";
@@ -17,6 +17,12 @@ const FEATURES: &str = "--features cli,installed,second-cudnn,link,nvcc-exe,cudn
 pub(crate) fn plain() -> Result<()> {
     cargo("test", "--no-fail-fast --tests -p cuda-locate -p cudnn-sys --features cli").run()?;
     cargo("test", "-p cuda-locate --features cli --test shells cmd_in_ascii").run()
+}
+
+/// The layers, the importer with its command, and training, as far as they need no GPU.
+pub(crate) fn networks() -> Result<()> {
+    let packages = "-p cudnn-safe -p cudnn-onnx -p cudnn-train --features cli,nccl";
+    cargo("test", &format!("--no-fail-fast --tests {packages}")).run()
 }
 
 /// The doctor, the loader, linking and bindgen, on NVIDIA's Windows wheels.
@@ -46,6 +52,10 @@ pub(crate) fn clippy() -> Result<()> {
     clippy.envs(WINDOWS.variables()?).run()
 }
 
-fn cargo(task: &str, arguments: &str) -> Command {
-    command("bash", &format!(".ci/wine cargo {task} --target {TARGET} {arguments}"))
+/// Cargo's `task` for Windows, in any folder.
+pub(crate) fn cargo(task: &str, arguments: &str) -> Command {
+    let mut bash = command("bash", "");
+    bash.arg(root().join(".ci/wine")).args(["cargo", task, "--target", TARGET]);
+    bash.args(arguments.split_whitespace());
+    bash
 }
