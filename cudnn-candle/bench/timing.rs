@@ -37,21 +37,22 @@ pub(crate) fn race(
     if error.is_nan() || error > TOLERANCE {
         candle_core::bail!("{what}: the results differ by {error:.1e} of their norm")
     }
-    let times = Times { ours: microseconds(x, ours)?, theirs: microseconds(x, theirs)? };
+    // One pass of candle's over a whole network takes seconds, so each side is printed as it ends.
+    println!("{what}: the results are apart by {error:.1e}");
+    let time = |side, layer: &dyn Module| {
+        microseconds(x, layer).inspect(|us| println!("{what}: {side} takes {us:.1} us"))
+    };
+    let times = Times { ours: time("ours", ours)?, theirs: time("candle", theirs)? };
     cudnn_candle::set_options(Options::new().tf32(true).tune(TUNING));
-    let tuned = microseconds(x, ours);
+    let tuned = time("ours, tuned,", ours);
     cudnn_candle::set_options(None);
-    println!(
-        "{what}: ours {:.1} us, tuned {:.1} us, candle {:.1} us, apart by {error:.1e}",
-        times.ours, tuned?, times.theirs
-    );
-    Ok(times)
+    tuned.map(|_| times)
 }
 
-fn microseconds(x: &Tensor, layer: &impl Module) -> Result<f64> {
+fn microseconds(x: &Tensor, layer: &dyn Module) -> Result<f64> {
     let time = |calls: u32| {
         let start = Instant::now();
-        (0..calls).try_for_each(|_| x.apply(layer).map(drop))?;
+        (0..calls).try_for_each(|_| layer.forward(x).map(drop))?;
         x.device().synchronize()?;
         Ok::<_, candle_core::Error>(start.elapsed() / calls)
     };

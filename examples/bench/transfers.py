@@ -8,22 +8,24 @@ import torch
 from torch import Tensor
 
 # As in transfers.rs.
-WARM_UP, SAMPLES = 3, 31
+WARM_UP_SECONDS, SAMPLES = 0.1, 31
 DOWNLOAD_BYTES = 256 << 20
 
 
 def wall_us(work: Callable[[], Tensor], check: Callable[[Tensor], bool]) -> float:
     """The median time from a call on an idle GPU until its result is there."""
-    times = []
-    for _ in range(WARM_UP + SAMPLES):
+    times: list[float] = []
+    first = time.perf_counter()
+    while len(times) < SAMPLES:
         torch.cuda.synchronize()
         start = time.perf_counter()
         result = work()
         torch.cuda.synchronize()
-        times.append(1e6 * (time.perf_counter() - start))
+        if start > first + WARM_UP_SECONDS:
+            times.append(1e6 * (time.perf_counter() - start))
     if not check(result):
         raise RuntimeError("the result is wrong")
-    return statistics.median(times[WARM_UP:])
+    return statistics.median(times)
 
 
 def frame_1080p() -> float:

@@ -1,7 +1,7 @@
 //! Copies between the host and the GPU, by the host's clock. `transfers.py` has PyTorch's side.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cudnn_safe::{Activation, Cudnn, Layout, Preprocess, Transfer, f16};
@@ -10,7 +10,8 @@ use examples::resnet::{DEVIATIONS, MEANS};
 use crate::timing::median;
 use crate::{report, seeded};
 
-const WARM_UP: usize = 3;
+/// The first copies after a pause can be slower.
+const WARM_UP: Duration = Duration::from_millis(100);
 const SAMPLES: usize = 31;
 const DOWNLOAD_BYTES: usize = 256 << 20;
 
@@ -104,14 +105,14 @@ fn wall_us<R>(
     samples: usize,
     mut work: impl FnMut() -> Result<R>,
 ) -> Result<(f64, R)> {
-    let (mut times, mut result) = (Vec::new(), None);
-    for _ in 0..WARM_UP + samples {
+    let (mut times, mut result, first) = (Vec::new(), None, Instant::now());
+    while times.len() < samples {
         drop(result.take());
         gpu.synchronize()?;
         let start = Instant::now();
         result = Some(work()?);
         gpu.synchronize()?;
-        times.push(start.elapsed().as_secs_f64() * 1e6);
+        times.extend((start > first + WARM_UP).then(|| start.elapsed().as_secs_f64() * 1e6));
     }
-    Ok((median(times.split_off(WARM_UP)), result.context("nothing ran")?))
+    Ok((median(times), result.context("nothing ran")?))
 }
