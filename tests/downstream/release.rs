@@ -24,9 +24,6 @@ static ARCHIVES: LazyLock<PathBuf> = LazyLock::new(|| {
     // A lock file would need a registry that has this cudnn-safe.
     cargo_in(&checkout().join("cudnn-candle"), package).arg("--exclude-lockfile").succeeds();
     let root = emptied("archives");
-    // A workspace, or Cargo would take the archives for strays in the checkout's.
-    let workspace = format!("[workspace]\nexclude = {:?}", Vec::from_iter(crates()));
-    fs::write(root.join("Cargo.toml"), workspace).unwrap();
     for name in crates() {
         let folder = root.join(name);
         fs::create_dir(&folder).unwrap();
@@ -35,8 +32,11 @@ static ARCHIVES: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut tar = Command::new("tar");
         tar.args(["-xzm", "--strip-components=1", "-f"])
             .arg(archive)
-            .current_dir(folder)
+            .current_dir(&folder)
             .succeeds();
+        // Its own workspace, or Cargo would take it for a stray in the checkout's.
+        let manifest = folder.join("Cargo.toml");
+        fs::write(&manifest, fs::read_to_string(&manifest).unwrap() + "\n[workspace]\n").unwrap();
     }
     root
 });

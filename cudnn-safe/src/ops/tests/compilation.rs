@@ -24,14 +24,18 @@ const ENTRY_POINTS: [&str; 3] = ["void run(", "APPLY {", " line("];
 /// The other structs that a call can name.
 const POLICIES: [&str; 4] = ["ArgMax", "Max", "Mean", "View"];
 
-/// The files that define these structs are for some architectures only.
-const LIMITED: [(&str, RangeInclusive<u32>); 6] = [
-    ("DrawMask", FROM_AMPERE_ON),
-    ("FilterGradient", 90..=90),
-    ("ImplicitGemm", FROM_AMPERE_ON),
-    ("Patches", FROM_AMPERE_ON),
-    ("ThinConv", FROM_AMPERE_ON),
-    ("WarpSums", FROM_AMPERE_ON),
+/// The files with these definitions are for some architectures only.
+const LIMITED: [(&str, RangeInclusive<u32>); 10] = [
+    ("struct AttendOnTensorCores", FROM_AMPERE_ON),
+    ("struct Col2im", FROM_AMPERE_ON),
+    ("struct DrawMask", FROM_AMPERE_ON),
+    ("struct FilterGradient", 90..=90),
+    ("struct ImplicitGemm", FROM_AMPERE_ON),
+    ("struct Patches", FROM_AMPERE_ON),
+    ("struct ThinConv", FROM_AMPERE_ON),
+    ("struct WarpSums", FROM_AMPERE_ON),
+    ("uint4 load_matrices", FROM_AMPERE_ON),
+    ("void copy_chunk", FROM_AMPERE_ON),
 ];
 const FROM_AMPERE_ON: RangeInclusive<u32> = 80..=u32::MAX;
 
@@ -108,8 +112,8 @@ fn one_of_each(architecture: u32) -> Vec<KernelCall> {
         [bf16, samples::of_each_folder(), f16].map(|problems| calls(&problems, architecture));
     let (mut chosen, mut missed) = (BTreeMap::<&String, &KernelCall>::new(), Vec::new());
     for source in sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")) {
-        let excludes = |(name, range): &(&str, RangeInclusive<u32>)| {
-            source.contains(&format!("struct {name}")) && !range.contains(&architecture)
+        let excludes = |(definition, range): &(&str, RangeInclusive<u32>)| {
+            source.contains(definition) && !range.contains(&architecture)
         };
         if LIMITED.iter().any(excludes) {
             continue;
