@@ -19,6 +19,11 @@ pub(crate) struct IndexSpace {
 }
 
 impl IndexSpace {
+    /// With a coordinate for each dimension of `over`, in their order.
+    pub(crate) fn by_dimension(over: TensorDesc) -> Self {
+        Self { over, coordinates: (0..over.rank()).map(|dim| vec![dim]).collect(), lanes: 1 }
+    }
+
     /// With as few coordinates as `tensors` allow, which all have the dimensions of `over`.
     pub(super) fn coalesced(over: TensorDesc, tensors: &[Region]) -> Self {
         let sizes = over.dims();

@@ -40,9 +40,7 @@ pub(super) fn recipe(pass: &Pass) -> Result<Option<Recipe>> {
 
     let expr = pass.epilogue.expr(Expr::Fused, result.desc)?;
     let index = index_type(expr.tensors().into_iter().copied().chain([x, w, y]));
-    let coordinates = (0..result.desc.rank()).map(|dim| vec![dim]).collect();
-    let space = IndexSpace { over: result.desc, coordinates, lanes: 1 };
-    let epilogue = Functor::new(&[expr], result.data_type, &space)?;
+    let epilogue = Functor::new(&[expr], result.data_type, &IndexSpace::by_dimension(result.desc))?;
 
     let (element, axes) = (cuda_type(x.data_type), pass.axes.len());
     let name =

@@ -147,10 +147,8 @@ impl<'a> Product<'a> {
     /// A patch of `columns` lies as one of `filter` does.
     fn col2im(&self, columns: Region, filter: TensorDesc) -> Result<KernelCall> {
         let x = self.pass.tensors.x;
-        let coordinates = (0..4).map(|dim| vec![dim]).collect();
-        let space = IndexSpace { over: x.desc, coordinates, lanes: 1 };
-        let epilogue =
-            Functor::new(&[self.pass.epilogue.expr(Expr::Fused, x.desc)?], x.data_type, &space)?;
+        let expr = self.pass.epilogue.expr(Expr::Fused, x.desc)?;
+        let epilogue = Functor::new(&[expr], x.data_type, &IndexSpace::by_dimension(x.desc))?;
         let axis = |dim: usize| {
             let Axis { stride, before, window, output, .. } = self.axes[dim - 2];
             Arguments::new()

@@ -56,6 +56,10 @@ fn a_long_stride_or_few_channels_make_a_gradient_an_explicit_product() {
         forward(Conv::transposed().stride(stride), &[1, 256, 100], &[256, 128, 2 * stride])
     };
     assert_eq!([2, 10].map(upsampling).each_ref().map(is_explicit), [false, true]);
+    for filter in [[32, 3, 3, 3], [64, 3, 7, 7]] {
+        let stem = passes(Conv::new().stride(2).padding_same(), &[32, 3, 224, 224], &filter);
+        assert!(is_explicit(&stem[1]), "{filter:?}");
+    }
 }
 
 /// The recipes that give cuDNN the convolution.

@@ -90,6 +90,9 @@ fn normalize(x: Region, y: Region, axes: [Axis; 2], channels: &[Channel]) -> Opt
         && area.is_multiple_of(PIXELS)
         && (x.aligned && x.desc.is_packed(Layout::ChannelsLast))
         && (y.aligned && y.desc.is_packed(layout));
+    if !suits {
+        return None;
+    }
     let sources = Vec::from_iter(channels.iter().map(|channel| channel.source.to_string()));
     let name = format!(
         "NormalizePixels<{}, {}, {}, {}>",
@@ -105,7 +108,7 @@ fn normalize(x: Region, y: Region, axes: [Axis; 2], channels: &[Channel]) -> Opt
         .array("factors", channels.iter().map(|channel| channel.factor), Arguments::real)
         .array("terms", channels.iter().map(|channel| channel.term), Arguments::real);
     let pixels = (index_type([x, y]), x.desc.dims()[0] * area);
-    suits.then(|| map(pixels, PIXELS, &Code::new(&NORMALIZE, name), arguments))
+    Some(map(pixels, PIXELS, &Code::new(&NORMALIZE, name), arguments))
 }
 
 /// The distance at which a weight falls to zero, in the kernel's steps.
