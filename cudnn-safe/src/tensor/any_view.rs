@@ -26,6 +26,7 @@ pub struct AnyTensorView<'a>(pub(crate) &'a Memory);
 
 impl<'a> AnyTensorView<'a> {
     /// The dimensions: batch, channels, then the spatial ones, whatever the layout.
+    #[doc(hidden)]
     pub fn dims(self) -> &'a [usize] {
         self.0.desc().dims()
     }
