@@ -18,24 +18,32 @@
 //! | to | use |
 //! |---|---|
 //! | open a GPU, move data, add, scale and convert | [`Cudnn`], [`Options`] |
+//! | hold data | [`Tensor`], [`TensorRef`], [`TensorDesc`] |
+//! | reshape, slice and permute | the views of [`TensorRef`] |
+//! | convolve, pool, normalise and activate | [`Conv`], [`Pool`], [`BatchNorm`], [`Activation`], [`Softmax`], [`Dropout`] |
+//! | serve from many threads | a [`Cudnn`] for each, and one [`SharedTensor`] for all |
+//! | cut the cost of a call | [`Conv::plan`], [`Cudnn::record`] |
+//! | work with cudarc and your own kernels | [`Cudnn::view`], [`Tensor::from_cuda_slice`], [`Cudnn::kernel`] |
+//! | check a result on the CPU | [`reference`](mod@reference) |
+//!
+//! **The feature `full`** adds the compiler, the other operations and asynchronous copies. It brings no dependency, and
+//! is off by default only because it takes time to build.
+//!
+//! | to | use, with `full` |
+//! |---|---|
+//! | compile a whole network into one graph, for any number of threads | [`Cudnn::compile`], [`Net::compile`], [`Model`] |
 //! | move data without waiting | [`PinnedBuffer`], [`Cudnn::upload_async`], [`Cudnn::download_async`], [`Transfer`] |
-//! | hold data | [`Tensor`], [`TensorRef`], [`TensorDesc`]; of a type that is known only at run time, [`AnyTensor`] and [`AnyArray`] |
-//! | convolve, pool and activate | [`Conv`], [`Pool`], [`Activation`], [`Softmax`], [`Dropout`] |
+//! | hold data of a type that is known only at run time | [`AnyTensor`], [`AnyArray`] |
 //! | multiply matrices, attend and recur | [`Linear`], [`Cudnn::matmul`], [`Attention`], [`Rnn`] |
-//! | normalise | [`BatchNorm`], [`LayerNorm`], [`RmsNorm`], [`GroupNorm`], [`Lrn`] |
+//! | normalise | [`LayerNorm`], [`RmsNorm`], [`GroupNorm`], [`Lrn`] |
 //! | compute element by element, with broadcasting | [`Unary`], [`Binary`], [`Compare`], [`Where`], [`Clamp`] |
 //! | reduce and select | [`Reduce`], [`ArgReduce`], [`CumSum`], [`TopK`], [`Nms`] |
-//! | reshape, slice and permute | the views of [`TensorRef`]; [`Pad`], [`Cudnn::concat`], [`Cudnn::tile`], [`Triangle`], [`PixelShuffle`] |
+//! | pad, join and rearrange | [`Pad`], [`Cudnn::concat`], [`Cudnn::tile`], [`Triangle`], [`PixelShuffle`] |
 //! | index and resample | [`Gather`], [`Scatter`], [`Embedding`], [`Resize`], [`GridSample`] |
 //! | turn the bytes of images into a network's input | [`Preprocess`] |
 //! | measure a loss | [`CrossEntropy`], [`ElementwiseLoss`], [`CtcLoss`] |
-//! | read and write safetensors | the module `weights`, with the feature `safetensors` |
-//! | compile a whole network into one graph | [`Cudnn::compile`], [`Net::compile`], [`Model`] |
-//! | serve from many threads | a [`Cudnn`] for each, and one [`Model`] or [`SharedTensor`] for all |
-//! | cut the cost of a call | [`Conv::plan`], [`Cudnn::record`] |
-//! | work with cudarc and your own kernels | [`Cudnn::view`], [`Tensor::from_cuda_slice`], [`Cudnn::kernel`] |
 //! | describe a whole network with no GPU, and differentiate it | [`Net`], [`net`] |
-//! | check a result on the CPU | [`reference`](mod@reference) |
+//! | read and write safetensors | the module `weights`, with the feature `safetensors`, which turns on `full` |
 //!
 //! An image's dimensions are always listed as batch, channels, then the spatial ones. Results follow
 //! PyTorch's conventions, half-precision types accumulate in `f32`, and `f32` is never rounded to
@@ -44,7 +52,7 @@
 //! # A ViT block
 //!
 //! The queries, keys and values are views of one projection, and the biases, residuals and GELU go
-//! with the linear layers.
+//! with the linear layers. This block and the next need `full`.
 //!
 //! ```
 #![doc = include_str!("../blocks/vit.rs")]
@@ -60,15 +68,20 @@
 //! ```
 #![doc = include_str!("../recipes.md")]
 #![deny(unsafe_code)]
+// Without `full`, parts of the lower layers go unused, and so are not compiled to machine code.
+#![cfg_attr(not(feature = "full"), allow(dead_code, unreachable_pub, unused_imports))]
+#![cfg_attr(not(feature = "full"), allow(rustdoc::broken_intra_doc_links))]
 
 // Each layer imports only from those before it in this order, which `tests/layers.rs` holds:
 // error, shape, ir, backend, plan, tensor, handle, ops, compile, weights.
 #[allow(unsafe_code)]
 mod backend;
+#[cfg(feature = "full")]
 mod compile;
 mod error;
 mod handle;
 mod ir;
+#[cfg(feature = "full")]
 pub mod net;
 mod ops;
 mod plan;
@@ -87,23 +100,34 @@ pub use half::{bf16, f16};
 
 // Hidden items, here and among the methods, are no part of the API. They serve this project's other
 // crates, which therefore require exactly this version.
+#[cfg(feature = "full")]
 #[doc(hidden)]
 pub use self::{backend::CommunicatorId, tensor::AnyTensorViewMut};
 pub use self::{
-    backend::{Buffer, BufferMut, PinnedBuffer, Transfer},
-    compile::{CompileOptions, Model, StepProfile, Trace, TraceOutput},
+    backend::{Buffer, BufferMut},
     error::{Error, ErrorKind, Result},
     handle::{Cudnn, Graph, KernelLaunch, Options},
-    ir::{AnyArray, Net},
     ops::{
         activation::Activation,
-        attention::{Attention, AttentionGradients, AttentionOutput, MaskedAttention},
         batch_norm::{BatchNorm, BatchNormGradients, BatchNormWeights, BatchStatistics},
-        collective::Collective,
         conv::{Conv, ConvPlan, FusedConv},
+        dropout::{Dropout, Generator},
+        pool::Pool,
+        softmax::Softmax,
+    },
+    shape::{DataType, Element, Layout, Spatial, Storable, TensorDesc},
+    tensor::{SharedTensor, Tensor, TensorRef, TensorView, TensorViewMut},
+};
+#[cfg(feature = "full")]
+pub use self::{
+    backend::{PinnedBuffer, Transfer},
+    compile::{CompileOptions, Model, StepProfile, Trace, TraceOutput},
+    ir::{AnyArray, Net},
+    ops::{
+        attention::{Attention, AttentionGradients, AttentionOutput, MaskedAttention},
+        collective::Collective,
         ctc::CtcLoss,
         cumsum::CumSum,
-        dropout::{Dropout, Generator},
         elementwise::{Binary, Clamp, Compare, Unary, Where},
         embedding::Embedding,
         gather::{Gather, Scatter, ScatterMode},
@@ -115,17 +139,13 @@ pub use self::{
         norm::{FusedNorm, GroupNorm, LayerNorm, NormGradients, RmsNorm},
         pad::Pad,
         pixel_shuffle::PixelShuffle,
-        pool::Pool,
         preprocess::Preprocess,
         reduce::{ArgReduce, Reduce},
         resize::{Coordinates, NearestRounding, Resize},
         rnn::{BoundRnn, Rnn, RnnDirection, RnnGradients, RnnOutput},
-        softmax::Softmax,
         top_k::TopK,
         triangle::Triangle,
     },
-    shape::{DataType, Dim, Element, Index, Layout, Spatial, Storable, TensorDesc},
-    tensor::{
-        AnyTensor, AnyTensorView, SharedTensor, Tensor, TensorRef, TensorView, TensorViewMut,
-    },
+    shape::{Dim, Index},
+    tensor::{AnyTensor, AnyTensorView},
 };

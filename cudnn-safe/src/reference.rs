@@ -17,8 +17,10 @@
 //!
 //! To check a tensor, [download](Array::download) it and measure its [error](Array::error).
 
+#[cfg(feature = "full")]
+pub use crate::ir::run;
 pub use crate::{
-    ir::{Array, run},
+    ir::Array,
     ops::{
         activation::reference::{activation, activation_backward},
         add::add,

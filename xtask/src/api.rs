@@ -1,5 +1,7 @@
 //! `cargo xtask api`: lists each crate's public API, so that a change to it shows in review.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use crate::candle;
@@ -11,21 +13,29 @@ use crate::process::Run;
 const CRATES: &[&str] = &["cuda-locate", "cudnn-sys", "cudnn-safe", "cudnn-onnx", "cudnn-train"];
 
 /// Those that add to the API, beside the default ones.
-const FEATURES: &str = "--features=cudnn-safe/safetensors,cudnn-train/nccl";
+const FEATURES: &str = "cudnn-safe/safetensors,cudnn-train/nccl";
 
 pub(crate) fn run(mode: Mode) -> Result<()> {
+    let documents = CRATES.iter().copied().zip(document(CRATES, FEATURES)?);
+    for (name, json) in documents.chain([(candle::CRATE, candle::document()?)]) {
+        mode.apply("api", &format!("{name}/public-api.txt"), &list(&json)?)?;
+    }
+    Ok(())
+}
+
+/// Writes rustdoc's JSON for each of `crates`, and returns the files.
+pub(crate) fn document(crates: &[&str], features: &str) -> Result<Vec<PathBuf>> {
     // A folder of its own, because RUSTC_BOOTSTRAP makes some dependencies build again.
     let target = target_dir()?.join("api");
     let mut document = cargo("doc --quiet --lib --no-deps --target-dir");
-    document.arg(&target).arg(FEATURES).args(CRATES.iter().flat_map(|name| ["-p", name]));
-    document.env("RUSTC_BOOTSTRAP", "1");
+    document.arg(&target).args(["--features", features]);
+    document.args(crates.iter().flat_map(|name| ["-p", name])).env("RUSTC_BOOTSTRAP", "1");
     document.env("RUSTDOCFLAGS", "-Zunstable-options --output-format json").run()?;
+    let json = |name: &&str| target.join("doc").join(name.replace('-', "_")).with_extension("json");
+    Ok(crates.iter().map(json).collect())
+}
 
-    let json = |name: &str| target.join("doc").join(name.replace('-', "_")).with_extension("json");
-    let documents = CRATES.iter().map(|&name| (name, json(name)));
-    for (name, json) in documents.chain([(candle::CRATE, candle::document()?)]) {
-        let mut list = cargo("run --quiet -p xtask --features list-api --bin list-api");
-        mode.apply("api", &format!("{name}/public-api.txt"), &list.arg(json).read()?)?;
-    }
-    Ok(())
+/// The public items of a [documented](document) crate, one on each line.
+pub(crate) fn list(json: &Path) -> Result<String> {
+    cargo("run --quiet -p xtask --features list-api --bin list-api").arg(json).read()
 }

@@ -45,7 +45,7 @@ impl Product {
     ) -> Field<'a, T> {
         let mut field = Field::new(requirement);
         if let Some(given) = given {
-            field.enter(search, Lead::binding(GIVEN, self.libraries_near(search, given)), inspect);
+            field.enter(search, Lead::binding(GIVEN, self.libraries_near(search, given)), &inspect);
             return field;
         }
         for step in sources::STEPS {

@@ -104,7 +104,7 @@ impl<'a, T> Field<'a, T> {
         &mut self,
         search: &Search<'_>,
         lead: Lead,
-        inspect: impl Fn(&Path, &Lead) -> Inspected<T>,
+        inspect: &dyn Fn(&Path, &Lead) -> Inspected<T>,
     ) {
         let (mut reached, mut new) = (Vec::new(), Vec::new());
         for path in search.distinct(lead.paths.iter().cloned()) {

@@ -135,7 +135,7 @@ pub(crate) fn find(
     let inspect = |root: &Path, lead: &Lead| layout::inspect(search, root, &lead.source);
     let mut first_on_path = None;
     if let Some(given) = given {
-        field.enter(search, Lead::binding(GIVEN, layout::roots_near(search, given)), inspect);
+        field.enter(search, Lead::binding(GIVEN, layout::roots_near(search, given)), &inspect);
     } else {
         for step in sources::STEPS {
             let can_matter = search.purpose == Purpose::Report || !field.is_settled();
@@ -143,13 +143,13 @@ pub(crate) fn find(
                 if lead.source == sources::NVCC_ON_PATH && first_on_path.is_none() {
                     first_on_path = lead.paths.first().cloned();
                 }
-                field.enter(search, lead, inspect);
+                field.enter(search, lead, &inspect);
             }
         }
         if !field.has_usable() {
             sources::last_resorts(search)
                 .into_iter()
-                .for_each(|lead| field.enter(search, lead, inspect));
+                .for_each(|lead| field.enter(search, lead, &inspect));
         }
     }
     let mut problems = Vec::from_iter(conflict(search, &field, first_on_path.as_deref()));

@@ -34,6 +34,7 @@ mod setup;
 mod side_stream;
 mod stream;
 mod symbol;
+#[cfg(feature = "full")]
 mod task_graph;
 mod tensor_ref;
 mod timer;
@@ -46,6 +47,10 @@ mod workspace;
 pub(crate) use self::guard_bands::POISON;
 #[cfg(all(test, feature = "installed"))]
 pub(crate) use self::kernel::Nvrtc;
+#[cfg(feature = "full")]
+pub(crate) use self::task_graph::{Arena, Task, Work};
+#[cfg(feature = "full")]
+pub use self::transfer::{PinnedBuffer, Transfer};
 pub(crate) use self::{
     cache::Cache,
     cudnn::{Engine, EngineId, EngineNote, Heuristic},
@@ -61,7 +66,6 @@ pub(crate) use self::{
     queue::Queue,
     recording::Replay,
     stream::Stream,
-    task_graph::{Arena, Task, Work},
     timer::Timer,
     tracing::{Event, Tracing},
     transfer::{copy_from_host, copy_into_host, copy_to_host},
@@ -70,5 +74,4 @@ pub use self::{
     foreign_buffer::{Buffer, BufferMut},
     nccl::CommunicatorId,
     tensor_ref::TensorRef,
-    transfer::{PinnedBuffer, Transfer},
 };

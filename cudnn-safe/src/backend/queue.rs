@@ -19,7 +19,7 @@ use super::{
     foreign_work,
     recording::{Command, Recording},
     tracing::{self, Event},
-    transfer::{CopyStreams, release_pinned_memory},
+    transfer::release_pinned_memory,
     workspace::Workspace,
 };
 use crate::{
@@ -38,7 +38,8 @@ pub(crate) struct Queue {
     pub(super) cudnn: CudnnHandle,
     /// One for each lane of the widest graph so far. A capture starts on the first.
     capture_streams: Vec<CaptureStream>,
-    pub(crate) copy_streams: CopyStreams,
+    #[cfg(feature = "full")]
+    pub(crate) copy_streams: super::transfer::CopyStreams,
 }
 
 impl Queue {
@@ -50,7 +51,8 @@ impl Queue {
             workspace,
             addresses: Vec::new(),
             capture_streams: Vec::new(),
-            copy_streams: CopyStreams::default(),
+            #[cfg(feature = "full")]
+            copy_streams: Default::default(),
         })
     }
 

@@ -13,20 +13,44 @@ use std::{
 };
 
 use super::{Memory, Stream, TracedKernel, memory::Owner, symbol::Symbol};
+#[cfg(feature = "full")]
+use crate::ir::{Net, Value};
 use crate::{
     error::{Error, ErrorKind, Result},
-    ir::{AnyArray, AnyOperation, Net, Policy, Ports, Value},
+    ir::{AnyArray, AnyOperation, Policy, Ports},
     shape::TensorType,
 };
 
 /// A call that was traced. Each of its tensors is traced too, or real and kept alive.
 pub(crate) enum Event {
-    Run { operation: AnyOperation, operands: Ports<Memory>, policy: Policy },
-    Upload { values: AnyArray, tensor: Memory },
-    Kernel { kernel: Arc<TracedKernel>, tensors: Vec<Memory> },
-    Call { net: Box<Net>, inputs: Vec<(Value, Memory)>, outputs: Vec<(Value, Memory)> },
-    Gradients { loss: Memory, tensors: Vec<Memory>, gradients: Vec<Memory> },
-    Output { name: String, tensor: Memory },
+    Run {
+        operation: AnyOperation,
+        operands: Ports<Memory>,
+        policy: Policy,
+    },
+    Upload {
+        values: AnyArray,
+        tensor: Memory,
+    },
+    Kernel {
+        kernel: Arc<TracedKernel>,
+        tensors: Vec<Memory>,
+    },
+    #[cfg(feature = "full")]
+    Call {
+        net: Box<Net>,
+        inputs: Vec<(Value, Memory)>,
+        outputs: Vec<(Value, Memory)>,
+    },
+    Gradients {
+        loss: Memory,
+        tensors: Vec<Memory>,
+        gradients: Vec<Memory>,
+    },
+    Output {
+        name: String,
+        tensor: Memory,
+    },
 }
 
 struct OpenTrace {

@@ -13,6 +13,7 @@ mod gemm;
 mod host;
 pub(crate) mod kernels;
 mod memory_plan;
+#[cfg(feature = "full")]
 mod net;
 mod operation;
 mod policy;
@@ -23,13 +24,16 @@ mod scalar;
 mod signature;
 mod step;
 
+#[cfg(feature = "full")]
+pub(crate) use self::net::{Executor, Origin, by_name};
+#[cfg(feature = "full")]
+pub use self::net::{Net, Node, Outputs, one_node::run};
 pub(crate) use self::{
     builder::{RecipeBuilder, RecipeContext},
     collective::{CollectiveCall, CollectiveKind},
     gemm::{Gemm, GemmActivation, Matrix},
     host::{ArrayIdentity, CompensatedSum, Taps, float_dot, try_filled},
     memory_plan::{BlockId, MemoryPlanner},
-    net::{Executor, Origin, by_name},
     operation::{Backward, NetBuilder, Operation, public_operation, run_reference},
     policy::{DeviceProperties, Policy},
     port::{Port, Ports},
@@ -44,6 +48,5 @@ pub(crate) use self::{
 };
 pub use self::{
     host::{AnyArray, Array},
-    net::{Net, Node, Outputs, one_node::run},
     operation::{AnyOperation, Value},
 };

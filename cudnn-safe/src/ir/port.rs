@@ -115,7 +115,13 @@ impl<T, const N: usize> From<[(Port, T); N]> for Ports<T> {
 
 impl<T> FromIterator<(Port, T)> for Ports<T> {
     fn from_iter<I: IntoIterator<Item = (Port, T)>>(items: I) -> Self {
-        Self(items.into_iter().collect())
+        // There are many kinds of `I`, and `collect` takes far longer to compile for each than this.
+        let items = items.into_iter();
+        let mut ports = Vec::with_capacity(items.size_hint().0);
+        for item in items {
+            ports.push(item);
+        }
+        Self(ports)
     }
 }
 

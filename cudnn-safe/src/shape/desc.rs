@@ -66,7 +66,10 @@ impl TensorDesc {
     /// # Errors
     /// As [`new`](Self::new), and if the strides overflow or could make two elements overlap.
     pub fn strided(dims: impl AsRef<[usize]>, strides: impl AsRef<[usize]>) -> Result<Self> {
-        let (dims, strides) = (dims.as_ref(), strides.as_ref());
+        Self::without_overlap(dims.as_ref(), strides.as_ref())
+    }
+
+    fn without_overlap(dims: &[usize], strides: &[usize]) -> Result<Self> {
         ensure!(dims.len() == strides.len(), "{dims:?} needs one stride each, not {strides:?}");
         let mut moving: Vec<usize> = (0..dims.len()).filter(|&dim| dims[dim] > 1).collect();
         moving.sort_by_key(|&dim| strides[dim]);

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::Tensor;
+use super::{SharedTensor, Tensor};
 use crate::{
     backend::{Memory, TensorRef},
     error::{Result, ensure},
@@ -69,6 +69,13 @@ impl AnyTensor {
 impl<T: Storable> From<Tensor<T>> for AnyTensor {
     fn from(tensor: Tensor<T>) -> Self {
         Self(Arc::new(tensor.into_memory()))
+    }
+}
+
+/// Every handle may read the result too, and it never [becomes writable](AnyTensor::downcast).
+impl<T> From<SharedTensor<T>> for AnyTensor {
+    fn from(tensor: SharedTensor<T>) -> Self {
+        Self(tensor.memory)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::{fmt, marker::PhantomData, ops::Deref, sync::Arc};
 
-use super::AnyTensor;
 use crate::backend::{Memory, TensorRef};
 
 /// A tensor that no one can write, and that every handle of its GPU may read, from any thread.
@@ -19,7 +18,7 @@ use crate::backend::{Memory, TensorRef};
 /// ```
 #[derive(Clone)]
 pub struct SharedTensor<T> {
-    memory: Arc<Memory>,
+    pub(super) memory: Arc<Memory>,
     element: PhantomData<T>,
 }
 
@@ -41,13 +40,6 @@ impl<T> Deref for SharedTensor<T> {
 impl<T> AsRef<TensorRef<T>> for SharedTensor<T> {
     fn as_ref(&self) -> &TensorRef<T> {
         self
-    }
-}
-
-/// Every handle may read the result too, and it never [becomes writable](AnyTensor::downcast).
-impl<T> From<SharedTensor<T>> for AnyTensor {
-    fn from(tensor: SharedTensor<T>) -> Self {
-        Self(tensor.memory)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Finds each item of the first release's API listings in today's, as it was or wider.
 
 use std::collections::BTreeSet;
-use std::fs;
 
 use anyhow::{Result, ensure};
 
 use super::{FIRST_RELEASE, git};
-use crate::process::{Run, root};
+use crate::api;
+use crate::process::Run;
 
 const CRATES: [&str; 3] = ["cuda-locate", "cudnn-sys", "cudnn-safe"];
 
@@ -35,19 +35,18 @@ const REWRITTEN: &[(&str, &[&str])] = &[(
     ],
 )];
 
-/// Compares the checked-in listings, which `cargo xtask lint api` holds equal to the code.
+/// Lists today's crates with their default features, which are all that an old program turns on.
 pub(crate) fn check() -> Result<()> {
-    for name in CRATES {
-        let file = format!("{name}/public-api.txt");
-        let old = git(&format!("show {FIRST_RELEASE}:{file}"))?.read()?;
-        let broken = broken_items(&old, &fs::read_to_string(root().join(&file))?);
+    for (name, json) in CRATES.into_iter().zip(api::document(&CRATES, "")?) {
+        let old = git(&format!("show {FIRST_RELEASE}:{name}/public-api.txt"))?.read()?;
+        let broken = broken_items(&old, &api::list(&json)?);
         ensure!(
             broken.is_empty(),
-            "these items of the first release are gone from {file}, or have changed:\n  {}\n  \
+            "these items of the first release are gone from {name}, or have changed:\n  {}\n  \
              fix: restore them; docs/releasing.md says how to record a compatible change",
             broken.join("\n  ")
         );
-        eprintln!("{file} keeps all {} lines of the first release", old.lines().count());
+        eprintln!("{name} keeps all {} lines of the first release", old.lines().count());
     }
     Ok(())
 }

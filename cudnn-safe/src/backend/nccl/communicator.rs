@@ -44,7 +44,7 @@ impl CommunicatorId {
     }
 
     /// The bytes to send.
-    pub fn to_bytes(&self) -> [u8; 128] {
+    pub fn to_bytes(self) -> [u8; 128] {
         self.0.0
     }
 

@@ -120,7 +120,7 @@ impl<T> Expr<T> {
     }
 
     /// The same tree over other tensors.
-    pub(crate) fn try_map<U>(&self, convert: &mut impl FnMut(&T) -> Result<U>) -> Result<Expr<U>> {
+    pub(crate) fn try_map<U>(&self, convert: &mut dyn FnMut(&T) -> Result<U>) -> Result<Expr<U>> {
         Ok(match self {
             Self::Tensor(tensor) => Expr::Tensor(convert(tensor)?),
             Self::Fused => Expr::Fused,

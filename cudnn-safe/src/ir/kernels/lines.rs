@@ -40,7 +40,7 @@ impl LineSpace {
     /// that the kernel indexes, broadcast to its dimensions. A thread takes up to `lanes` at once.
     pub(crate) fn new(
         lead: Region,
-        along: impl Fn(usize) -> bool,
+        along: &dyn Fn(usize) -> bool,
         others: &[TensorDesc],
         lanes: usize,
     ) -> Self {
@@ -202,7 +202,7 @@ pub(crate) fn assign_by_channel(output: Region, expr: Expr<Region>) -> Result<Ke
     };
     match descs.iter().filter(is_per_channel).count() {
         0 | 1 => assign(output, &expr),
-        _ => LineSpace::new(output, |dim| dim != 1, &descs, MAX_LANES).assign(output, expr),
+        _ => LineSpace::new(output, &|dim| dim != 1, &descs, MAX_LANES).assign(output, expr),
     }
 }
 

@@ -48,7 +48,7 @@ pub(super) fn training(context: RecipeContext) -> Result<Recipe> {
 pub(super) fn take_statistics(recipe: &mut RecipeBuilder, x: Region) -> Result<[Region; 2]> {
     let (layout, index, wide) = (Layout::ChannelsFirst, index_type([x]), x.data_type.wide());
     let [mean, variance] = [MEAN, VARIANCE].map(|port| recipe.output(port, layout));
-    let space = LineSpace::new(x, |dim| dim != 1, &[], MAX_LANES);
+    let space = LineSpace::new(x, &|dim| dim != 1, &[], MAX_LANES);
     let input = space.functor(&[Expr::Tensor(x)], wide)?;
     let types = [index, cuda_type(wide), &space.type_name(), &input.code.type_name].join(", ");
     let code = Code::new(&BATCH_NORM, format!("BatchMoments<{types}>")).using(&input.code);

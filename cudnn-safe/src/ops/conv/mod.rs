@@ -8,6 +8,7 @@ mod im2col;
 mod operation;
 mod pass;
 mod phases;
+#[cfg(feature = "full")]
 mod prologue;
 mod recipes;
 pub(crate) mod reference;
@@ -23,6 +24,7 @@ use std::{fmt, marker::PhantomData};
 pub use self::description::Conv;
 pub(crate) use self::operation::channels_last_pass;
 use self::operation::{BIAS, ConvBackwardData, ConvBackwardFilter, DW, RESIDUAL, W};
+#[cfg(feature = "full")]
 pub(crate) use self::prologue::{BEFORE, ConvOfExpr};
 use super::channel_sum::ChannelSum;
 use crate::{

@@ -31,7 +31,7 @@ pub(in crate::ops) fn scan(
     x: Region,
     y: Region,
 ) -> Result<()> {
-    let space = LineSpace::new(x, |other| other == dim, &[y.desc], MAX_LANES);
+    let space = LineSpace::new(x, &|other| other == dim, &[y.desc], MAX_LANES);
     let lines = space.lines();
     // More terms to a thread would scatter a warp's accesses, unless they run across the lines.
     let terms = if lines.across { 4 } else { 2 };

@@ -54,7 +54,7 @@ fn sum_windows(
     let tensors = [terms.tensors(), epilogue.tensors(), vec![&output]].concat();
     let descs: Vec<_> = tensors.iter().map(|tensor| tensor.desc).collect();
     let (index, wide) = (index_type(tensors.into_iter().copied()), output.data_type.wide());
-    let space = LineSpace::new(output, |dim| dim == 1, &descs, 1);
+    let space = LineSpace::new(output, &|dim| dim == 1, &descs, 1);
     let Lines { count, terms: channels, across } = space.lines();
     let [before, after] = window.map(|reach| reach.min(channels));
 

@@ -86,7 +86,7 @@ impl Operands {
     pub(super) fn space(&self) -> Result<LineSpace> {
         let mut others: Vec<_> = self.tensors.values().map(|tensor| tensor.desc).collect();
         others.push(self.line_numbers()?);
-        Ok(LineSpace::new(self.x(), |dim| self.groups.along.contains(dim), &others, usize::MAX))
+        Ok(LineSpace::new(self.x(), &|dim| self.groups.along.contains(dim), &others, usize::MAX))
     }
 
     fn line_starts(&self) -> Result<TensorDesc> {

@@ -2,6 +2,7 @@
 
 mod description;
 mod dim_set;
+#[cfg(feature = "full")]
 mod fused;
 mod gradient;
 mod operation;
@@ -11,6 +12,7 @@ mod reference;
 pub(super) mod tests;
 
 pub use self::description::{ArgReduce, Reduce};
+#[cfg(feature = "full")]
 pub(crate) use self::fused::{AFTER, FusedReduce};
 pub(in crate::ops) use self::{
     dim_set::{DimSet, HostLines},

@@ -60,7 +60,7 @@ pub(super) fn fold_then(
     let mut spread = |tensor: &Region| Ok(tensor.view(extent.spread(tensor.desc, x.desc)?));
     let epilogue = epilogue.map(|epilogue| epilogue.try_map(&mut spread)).transpose()?;
     let others = epilogue.iter().flat_map(Expr::tensors).map(|tensor| tensor.desc);
-    let reduction = LineReduction::new(x, vec![(terms, spread(&y)?)], others);
+    let reduction = LineReduction::new(x, vec![(terms, spread(&y)?)], &Vec::from_iter(others));
     LineReduction { epilogue, ..reduction }.launch(recipe, &head, divided_by(divisor))
 }
 
@@ -72,7 +72,7 @@ pub(in crate::ops) fn sum_lines(
     totals: Vec<Total>,
     divisor: usize,
 ) -> Result<()> {
-    LineReduction::new(x, totals, None).launch(recipe, SUM, divided_by(divisor as f64))
+    LineReduction::new(x, totals, &[]).launch(recipe, SUM, divided_by(divisor as f64))
 }
 
 pub(super) fn locate(
@@ -83,7 +83,7 @@ pub(super) fn locate(
 ) -> Result<()> {
     let positions = extent.dims.line(x.desc)?.broadcast_to(x.desc.dims())?;
     let totals = vec![(Expr::Tensor(x), y.view(extent.spread(y.desc, x.desc)?))];
-    let reduction = LineReduction::new(x, totals, Some(positions));
+    let reduction = LineReduction::new(x, totals, &[positions]);
     let fields = Arguments::new().nested("positions", reduction.space.stride_arguments(positions));
     reduction.launch(recipe, &format!("Locate<Extreme<{largest}>, {last}, "), fields)
 }
@@ -105,12 +105,13 @@ struct LineReduction {
 
 impl LineReduction {
     /// `others` are all else that the kernel indexes.
-    fn new(x: Region, totals: Vec<Total>, others: impl IntoIterator<Item = TensorDesc>) -> Self {
+    fn new(x: Region, totals: Vec<Total>, others: &[TensorDesc]) -> Self {
         let (terms, outputs): (Vec<_>, Vec<_>) = totals.into_iter().unzip();
         let tensors = || terms.iter().flat_map(Expr::tensors).chain(&outputs).copied();
-        let others: Vec<_> = tensors().map(|tensor| tensor.desc).chain(others).collect();
+        let others: Vec<_> =
+            tensors().map(|tensor| tensor.desc).chain(others.iter().copied()).collect();
         let along = |dim| outputs[0].desc.strides()[dim] == 0;
-        let space = LineSpace::new(x, along, &others, MAX_LANES);
+        let space = LineSpace::new(x, &along, &others, MAX_LANES);
         let index = index_type(others.iter().map(|&desc| x.view(desc)));
         Self { space, data_type: x.data_type, index, terms, outputs, epilogue: None }
     }

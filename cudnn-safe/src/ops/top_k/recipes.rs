@@ -88,7 +88,7 @@ pub(in crate::ops) fn select(
     values: Region,
     indices: Region,
 ) {
-    let space = LineSpace::new(x, |other| other == dim, &[values.desc, indices.desc], 1);
+    let space = LineSpace::new(x, &|other| other == dim, &[values.desc, indices.desc], 1);
     let (lines, element) = (space.lines().count, cuda_type(x.data_type));
     let first = Pass::sorting(x.desc.dims()[dim], k);
     let passes: Vec<_> = std::iter::successors(Some(first), |pass| pass.next(k)).collect();

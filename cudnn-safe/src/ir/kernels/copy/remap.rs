@@ -48,7 +48,7 @@ pub(crate) fn remap(
     boundary: Boundary,
     constant: Option<Scalar>,
 ) -> KernelCall {
-    let dims = dims(from, to, mapping);
+    let dims = dims(from, to, &mapping);
     let loops: Vec<_> = dims.iter().map(|dim| dim.over).collect();
     let widest = lanes(&loops, FROM, from).min(lanes(&loops, TO, to));
     let lanes = if dims[0].is_mapped() { 1 } else { widest };
@@ -74,7 +74,7 @@ struct Dim {
 }
 
 /// From the destination's fastest to its slowest, with those merged that are not mapped.
-fn dims(from: Region, to: Region, mapping: impl Fn(usize) -> Mapping) -> Vec<Dim> {
+fn dims(from: Region, to: Region, mapping: &dyn Fn(usize) -> Mapping) -> Vec<Dim> {
     let loops = Loop::each(to.desc.dims(), [to.desc.strides(), from.desc.strides()]);
     let dims = loops.into_iter().zip(from.desc.dims()).enumerate();
     let dims = dims.map(|(dim, (over, &from_size))| Dim { over, mapping: mapping(dim), from_size });
