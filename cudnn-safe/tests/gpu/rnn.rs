@@ -11,7 +11,7 @@ use cudnn_safe::{
 };
 
 use crate::fixture::{
-    Host, assert_close, assert_refused, noise, pair, reference_gradients, shared,
+    Host, assert_close, assert_refused, noise, pair, reference, reference_gradients, shared,
 };
 
 /// The dimensions of [`Lstm`]'s output, and of its states.
@@ -191,4 +191,32 @@ fn the_ctc_loss_is_right_whatever_its_labels_and_lengths_hold() {
     }
     let last_blank = each.blank(3).forward(&cudnn, &x, &targets, &frames, &counts);
     assert_refused(last_blank, Unsupported, "the blank is not class 0");
+}
+
+/// Under compute-sanitizer this also holds cuDNN's kernel to its shared memory, whose size goes by
+/// the width.
+#[test]
+fn the_ctc_loss_runs_on_cudnn_with_targets_of_any_width() {
+    let (gpu, loss) = (on_cudnn(&shared()), CtcLoss::new());
+    for width in [1, 4, 5, 15, 16, 17, 40, 128, 255] {
+        let (steps, labels) =
+            (width + 2, Vec::from_iter((0..2 * width as i32).map(|at| at % 3 + 1)));
+        let (frames, counts) = ([steps as i64; 2], [width as i64, 1]);
+        let (logits, x) = pair::<f32>(&gpu, &[steps, 2, 4], ChannelsFirst, 0);
+        let targets = AnyArray::new([2, width], ChannelsFirst, &labels).unwrap();
+        let lengths = [frames, counts].map(|x| AnyArray::new([2], ChannelsFirst, &x).unwrap());
+        let host: [(_, &dyn Host); 4] = [
+            ("log_probs", &logits),
+            ("targets", &targets),
+            ("input_lengths", &lengths[0]),
+            ("target_lengths", &lengths[1]),
+        ];
+        let expected = reference(loss, &host);
+
+        let targets = gpu.upload([2, width], ChannelsFirst, &labels).unwrap();
+        let [frames, counts] =
+            [frames, counts].map(|x| gpu.upload([2], ChannelsFirst, &x).unwrap());
+        let y = loss.forward(&gpu, &x, &targets, &frames, &counts).unwrap();
+        assert_close(&gpu, &y, &expected["y"]);
+    }
 }

@@ -27,6 +27,10 @@ static SELECT: Source = Source { text: include_str!("select.cu"), includes: &[&C
 const MAX_LABELS: usize = 255;
 const MAX_STEPS_OR_BATCH: usize = 65_535;
 
+/// cuDNN's kernel has three words of shared memory for each of the `2 · labels + 1` states, and
+/// writes one for each thread of its whole warps. So it is told to expect at least this many labels.
+const LEAST_ROOM: usize = 15;
+
 const _: () = assert!(MAX_LABELS < BLOCK, "`CtcSelect` has a thread for each label");
 
 /// Those of the gradient if there is a `dy` among the operands, and else of the loss.
@@ -53,8 +57,13 @@ fn require_within_limits(context: RecipeContext, loss: CtcLoss, shape: CtcShape)
         limits::require(holds, format_args!("{otherwise}"))?;
     }
     // Its workspace has the probabilities, and two values for each state.
-    let kept = classes + 2 * (2 * width.min(MAX_LABELS) + 1);
+    let kept = classes + 2 * (2 * max_labels(width) + 1);
     limits::packed(&[steps, batch, kept], Layout::ChannelsFirst).map(drop)
+}
+
+/// The most labels that cuDNN is told a sequence has, if the targets are `width` wide.
+fn max_labels(width: usize) -> usize {
+    width.clamp(LEAST_ROOM, MAX_LABELS)
 }
 
 /// The tensors that every step shares, packed and in the wide type.
@@ -138,7 +147,7 @@ impl<'a> Ctc<'a> {
     /// Returns a flag for each sequence, which says whether cuDNN has taken it.
     fn on_cudnn(&self, recipe: &mut RecipeBuilder, gradients: Region) -> Result<Region> {
         let CtcShape { batch, width, .. } = self.shape;
-        let max_labels = width.min(MAX_LABELS);
+        let max_labels = max_labels(width);
         let labels = recipe.scratch(TensorDesc::per_channel(batch * max_labels)?, DataType::I32);
         let [taken, input_lengths, label_lengths] =
             [(); 3].map(|()| recipe.scratch(self.costs.desc, DataType::I32));
