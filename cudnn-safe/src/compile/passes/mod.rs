@@ -40,8 +40,8 @@ mod norms;
 mod pad_channels;
 mod pool_first;
 mod simplify;
+mod small_products;
 mod softmax;
-mod squeeze_excitation;
 mod widening;
 
 use crate::{error::Result, ir::Net};
@@ -81,7 +81,7 @@ pub(super) const PASSES: &[(&str, Pass)] = &[
     // Fuse the elementwise work that is left.
     ("fuse_batch_norms", fuse_batch_norms::run),
     ("fuse_epilogues", fuse_epilogues::run),
-    ("squeeze_excitation", squeeze_excitation::run),
+    ("small_products", small_products::run),
     ("fuse_elementwise", fuse_elementwise::run),
     ("fuse_reductions", fuse_reductions::run),
     ("fuse_prologues", fuse_prologues::run),

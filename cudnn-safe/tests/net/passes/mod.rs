@@ -23,8 +23,8 @@ mod norms;
 mod pad_channels;
 mod pool_first;
 mod simplify;
+mod small_products;
 mod softmax;
-mod squeeze_excitation;
 mod widening;
 
 use std::cell::RefCell;

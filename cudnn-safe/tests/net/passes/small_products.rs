@@ -9,7 +9,7 @@ use cudnn_safe::{
 
 use super::{Case, operations};
 
-const PASS: &[&str] = &["squeeze_excitation"];
+const PASS: &[&str] = &["small_products"];
 
 fn gate(c: &Case, pooled: Value) -> Value {
     let inputs = [("x", pooled), ("w", c.weight(&[2, 6, 1, 1])), ("bias", c.weight(&[2]))];
@@ -49,4 +49,18 @@ fn so_does_one_of_linear_layers() {
 fn products_of_several_pixels_or_of_what_was_not_pooled_stay() {
     Case::of(F32, |c| gate(c, c.unary(Pool::average(2), c.input(&[3, 6, 4, 4])))).stays(PASS);
     Case::of(F32, |c| gate(c, c.input(&[3, 6, 1, 1]))).stays(PASS);
+}
+
+#[test]
+fn a_single_row_takes_one_launch_wherever_it_comes_from() {
+    let classifier = |c: &Case, dims: &[usize]| {
+        let inputs = [("x", c.input(dims)), ("w", c.weight(&[5, 6])), ("bias", c.weight(&[5]))];
+        c.apply(Linear::new().activation(Silu), inputs)
+    };
+    for dims in [&[6][..], &[1, 6], &[1, 1, 6]] {
+        assert_eq!(launches(&Case::of(F16, |c| classifier(c, dims))), ["fused_reduce"]);
+    }
+    let case = Case::of(F32, |c| gate(c, c.input(&[1, 6, 1, 1])));
+    assert_eq!(launches(&case), ["fused_reduce"; 2]);
+    Case::of(F16, |c| classifier(c, &[2, 6])).stays(PASS);
 }
