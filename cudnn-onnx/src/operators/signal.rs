@@ -74,6 +74,8 @@ pub(super) fn dft(call: &Call) -> Result<Tensor> {
 
 pub(super) fn stft(call: &Call) -> Result<Tensor> {
     let (x, window) = (call.input(0)?, call.optional(2)?);
+    // PyTorch leaves out the last dimension of a real signal, and onnxruntime allows that.
+    let x = if x.rank() == 2 { x.unsqueeze(2)? } else { x };
     let ([_, samples, _], stride) = (x.shape()?, call.size(1)?);
     let size =
         if call.has(3) { call.size(3)? } else { window.as_ref().map_or(samples, Tensor::len) };
@@ -98,7 +100,9 @@ fn transform(x: &Tensor, length: usize, inverse: bool, one_sided: bool) -> Resul
     let rows = counting(&x.builder, samples)?.unsqueeze(1)?;
     let turns = rows.mul(counting(&x.builder, results)?)?.modulo(length as f64)?;
     let angles = turns.mul(if inverse { TAU } else { -TAU } / length as f64)?;
-    let (cos, sin) = (angles.apply(Unary::Cos)?, angles.apply(Unary::Sin)?);
+    // The sine of a half turn must be exactly zero, or rounding picks the sign of a phase of π.
+    let has_sine = turns.mul(2.0)?.modulo(length as f64)?.not_equal(0.0)?.cast(DataType::F64)?;
+    let (cos, sin) = (angles.apply(Unary::Cos)?, angles.apply(Unary::Sin)?.mul(has_sine)?);
     let of_imaginary = Tensor::stack(2, &[sin.apply(Unary::Neg)?, cos.clone()])?;
     // `[samples, part of the sample, results, part of the result]`.
     let mut matrix = Tensor::stack(1, &[Tensor::stack(2, &[cos, sin])?, of_imaginary])?;

@@ -40,6 +40,8 @@ roi align has no half pixel | 10 | IMAGE | r = Constant<value=float[2,4]{0,1,5,4
     i = Constant<value=int64[2]{1,0}>() y = RoiAlign<output_height=2,sampling_ratio=2>(x, r, i)
 max roi pool | 13 | IMAGE | r = Constant<value=float[3,5]{1,0,1,9,8,0,5,3,20,4,1,30,30,40,40}>()
     y = MaxRoiPool<pooled_shape=[2,3],spatial_scale=0.5>(x, r)
+stft as PyTorch has it | 17 | float[2,40] x, float[8] w | s = Constant<value_int=3>()
+    y = STFT(x, s, w)
 determinant | 13 | float[3,5,5] x | y = Det(x)
 range from nonzero | 9 | float[2,600] x | s = Constant<value=int64[1]{600}>()
     o = ConstantOfShape<value=float[1]{1}>(s) n = NonZero(o) f = Cast<to=1>(n) y = Add(x, f)

@@ -49,6 +49,14 @@ fn a_shape_may_come_from_a_large_constant() {
 }
 
 #[test]
+fn a_real_signal_needs_no_last_dimension_and_is_exactly_real_at_nyquists_frequency() {
+    let graph = graph(&["y = STFT x step"]).input("x", F32, "1 4").initializer(ints("step", &[4]));
+    let y = output(&graph.load().unwrap().net([]).unwrap(), &[1, 4], &[1.0, 2.0, 4.0, 8.0]);
+    assert_eq!(y.dims(), [1, 1, 3, 2]);
+    assert_eq!(y.values::<f32>().unwrap(), [15.0, 0.0, -3.0, 6.0, -5.0, 0.0]);
+}
+
+#[test]
 fn a_missing_unknown_or_wrong_size_is_named() {
     let graph = graph(&["y = Add x z"]).input("x", F32, "batch 3").input("z", F32, "-1 ?");
     let file = graph.load().unwrap();
