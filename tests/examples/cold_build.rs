@@ -1,5 +1,5 @@
-//! Times the first build of the README's example, beside the same on the first release and a crate on
-//! cudarc's own cuDNN.
+//! Times the first build of the README's example, beside the same with the feature `full`, the same on
+//! the first release, and a crate on cudarc's own cuDNN.
 //!
 //! `cargo run -p tests --example cold_build [-- --release]`
 
@@ -23,25 +23,27 @@ const PEER_MAIN: &str = "fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn main() {
     let path = checkout().join("cudnn-safe");
     let ours = Package::new("ours", &format!("[dependencies]\ncudnn-safe.path = {path:?}"));
+    let tables = format!("[dependencies]\ncudnn-safe = {{ path = {path:?}, features = ['full'] }}");
+    let full = Package::new("full", &tables);
     let url = format!("file://{}", checkout().display());
     let tables =
         format!("[dependencies]\ncudnn-safe = {{ git = {url:?}, rev = {FIRST_RELEASE:?} }}");
     let (first, peer) = (Package::new("first", &tables), Package::new("peer", PEER));
     let example = readme_example();
-    let packages = [(&ours, &*example), (&first, &example), (&peer, PEER_MAIN)]
+    let packages = [(&ours, &*example), (&full, &example), (&first, &example), (&peer, PEER_MAIN)]
         .map(|(package, main)| package.write("src/main.rs", main));
 
     // They take turns, so that a change in the machine's load falls on both.
     let rounds: [_; ROUNDS] = std::array::from_fn(|_| packages.map(build));
-    println!("median of {ROUNDS}  cudnn-safe     0.1.0  ratio    cudarc  ratio");
+    println!("median of {ROUNDS}  cudnn-safe      full     0.1.0  ratio    cudarc  ratio");
     for (clock, name) in ["wall time", "CPU time"].into_iter().enumerate() {
-        let [ours, first, peer] = [0, 1, 2].map(|package| {
+        let [ours, full, first, peer] = [0, 1, 2, 3].map(|package| {
             let mut times = rounds.map(|round| round[package][clock]);
             times.sort_by(f64::total_cmp);
             times[ROUNDS / 2]
         });
         let beside = |other: f64| format!("{other:>7.1} s {:>6.2}", ours / other);
-        println!("{name:<12} {ours:>8.1} s {} {}", beside(first), beside(peer));
+        println!("{name:<12} {ours:>8.1} s {full:>7.1} s {} {}", beside(first), beside(peer));
     }
 }
 
