@@ -18,13 +18,13 @@ const FEATURES: &[&str] = &["cli", "gpu", "oracle", "peers", "safetensors"];
 /// What each part of `run.sh` needs: programs by name, and tests by the feature that they require
 /// or by their name in the bundle.
 const PARTS: &[(&str, &[&str])] = &[
-    ("test", &["cuda-locate", "gpu"]),
+    ("test", &["cuda-locate", "feature gpu"]),
     ("examples", &["saxpy", "conv", "resnet50", "serve"]),
-    ("oracle", &["oracle"]),
-    ("memcheck", &["gpu"]),
+    ("oracle", &["feature oracle"]),
+    ("memcheck", &["feature gpu"]),
     ("fuzz", &["fuzz"]),
     ("soak", &["fuzz"]),
-    ("older", &["fuzz", "gpu"]),
+    ("older", &["fuzz", "feature gpu"]),
     ("onnx", &["cudnn-onnx"]),
     ("train", &["mnist", "finetune", "data_parallel", "cudnn-train-gpu"]),
     ("bench", &["bench", "resnet50", "cudnn-onnx"]),
@@ -121,12 +121,13 @@ fn selection(metadata: &Value, wanted: &[&str]) -> Vec<String> {
         let name = package["name"].as_str().unwrap_or_default();
         let targets = items(&package["targets"]).iter().filter_map(|target| {
             let kind = target["kind"][0].as_str()?;
-            let is_named = |name: &Value| wanted.iter().any(|wanted| name == wanted);
             let is_wanted = match kind {
-                "bin" => is_named(&target["name"]),
+                "bin" => wanted.contains(&target["name"].as_str()?),
                 "test" => {
-                    let bundled = format!("{name}-{}", target["name"].as_str()?).into();
-                    items(&target["required-features"]).iter().chain([&bundled]).any(is_named)
+                    let features = items(&target["required-features"]).iter();
+                    let features = features.flat_map(Value::as_str).map(|f| format!("feature {f}"));
+                    let bundled = format!("{name}-{}", target["name"].as_str()?);
+                    features.chain([bundled]).any(|name| wanted.contains(&&*name))
                 }
                 _ => false,
             };
@@ -186,6 +187,7 @@ mod tests {
         let metadata = json!({ "packages": [
             { "name": "examples", "features": { "gpu": [], "kernels": [] }, "targets": [
                 { "kind": ["bin"], "name": "saxpy" },
+                { "kind": ["test"], "name": "documented", "required-features": ["saxpy"] },
             ] },
             { "name": "tests", "features": { "oracle": [] }, "targets": [
                 { "kind": ["bin"], "name": "probe" },
@@ -195,12 +197,15 @@ mod tests {
             { "name": "xtask", "features": {}, "targets": [{ "kind": ["bin"], "name": "xtask" }] },
         ] });
         assert_eq!(
-            selection(&metadata, &["saxpy", "oracle"]).join(" "),
+            selection(&metadata, &["saxpy", "feature oracle"]).join(" "),
             "--package=examples --features=examples/gpu --bin=saxpy \
              --package=tests --features=tests/oracle --test=oracle"
         );
-        assert_eq!(selection(&metadata, &["tests-oracle"]), selection(&metadata, &["oracle"]));
-        assert!(selection(&metadata, &["fuzz", "gpu", "tests"]).is_empty());
+        assert_eq!(
+            selection(&metadata, &["tests-oracle"]),
+            selection(&metadata, &["feature oracle"])
+        );
+        assert!(selection(&metadata, &["fuzz", "feature gpu", "tests"]).is_empty());
     }
 
     #[test]
