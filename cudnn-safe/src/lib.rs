@@ -19,7 +19,7 @@
 //! |---|---|
 //! | open a GPU, move data, add, scale and convert | [`Cudnn`], [`Options`] |
 //! | hold data | [`Tensor`], [`TensorRef`], [`TensorDesc`] |
-//! | reshape, slice and permute | the views of [`TensorRef`] |
+//! | reshape, slice, permute and join | the views of [`TensorRef`]; [`Cudnn::concat`] |
 //! | convolve, pool, normalise and activate | [`Conv`], [`Pool`], [`BatchNorm`], [`Activation`], [`Softmax`], [`Dropout`] |
 //! | serve from many threads | a [`Cudnn`] for each, and one [`SharedTensor`] for all |
 //! | cut the cost of a call | [`Conv::plan`], [`Cudnn::record`] |
@@ -38,7 +38,7 @@
 //! | normalise | [`LayerNorm`], [`RmsNorm`], [`GroupNorm`], [`Lrn`] |
 //! | compute element by element, with broadcasting | [`Unary`], [`Binary`], [`Compare`], [`Where`], [`Clamp`] |
 //! | reduce and select | [`Reduce`], [`ArgReduce`], [`CumSum`], [`TopK`], [`Nms`] |
-//! | pad, join and rearrange | [`Pad`], [`Cudnn::concat`], [`Cudnn::tile`], [`Triangle`], [`PixelShuffle`] |
+//! | pad, repeat and rearrange | [`Pad`], [`Cudnn::tile`], [`Triangle`], [`PixelShuffle`] |
 //! | index and resample | [`Gather`], [`Scatter`], [`Embedding`], [`Resize`], [`GridSample`] |
 //! | turn the bytes of images into a network's input | [`Preprocess`] |
 //! | measure a loss | [`CrossEntropy`], [`ElementwiseLoss`], [`CtcLoss`] |

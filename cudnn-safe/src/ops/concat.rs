@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+#[cfg(feature = "full")]
 use super::slice::Slice;
 use crate::{
     error::{Result, invalid},
@@ -107,6 +108,7 @@ impl Operation for Concat {
         Ok([(Y, y)].into())
     }
 
+    #[cfg(feature = "full")]
     fn gradient(&self, node: &mut Backward) -> Result<Ports<Value>> {
         let parts = node.inputs.values().map(|&part| Ok(node.net.tensor_type(part)?.desc));
         let ranges = self.ranges(parts.collect::<Result<Vec<_>>>()?.into_iter())?;

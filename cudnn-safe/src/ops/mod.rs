@@ -5,6 +5,7 @@ pub(crate) mod activation;
 pub(crate) mod add;
 pub(crate) mod batch_norm;
 mod channel_sum;
+pub(crate) mod concat;
 pub(crate) mod conv;
 pub(crate) mod convert;
 mod cuda_slice;
@@ -29,8 +30,6 @@ pub(crate) mod assign;
 pub(crate) mod attention;
 #[cfg(feature = "full")]
 pub(crate) mod collective;
-#[cfg(feature = "full")]
-pub(crate) mod concat;
 #[cfg(feature = "full")]
 pub(crate) mod ctc;
 #[cfg(feature = "full")]

@@ -47,6 +47,7 @@ fn share<T: Storable>(values: Vec<T>) -> Arc<dyn Values> {
 trait Values: Any + Send + Sync + RefUnwindSafe {
     fn data_type(&self) -> DataType;
     fn number(&self, index: usize) -> Number;
+    #[cfg(feature = "full")]
     fn magnitude(&self) -> f64;
 }
 
@@ -59,6 +60,7 @@ impl<T: Storable> Values for Elements<T> {
         self.values[index].to_exact()
     }
 
+    #[cfg(feature = "full")]
     fn magnitude(&self) -> f64 {
         // Magnitudes are ordered as their bits are, with NaN last.
         let bits = self.values.iter().map(|&value| convert::<T, f64>(value).abs().to_bits());
@@ -192,6 +194,7 @@ impl AnyArray {
     }
 
     /// The largest absolute value, or NaN if there is one.
+    #[cfg(feature = "full")]
     pub(crate) fn magnitude(&self) -> f64 {
         self.values.magnitude()
     }
