@@ -37,6 +37,13 @@ fn operands_align_at_their_last_dimensions() {
 }
 
 #[test]
+fn the_inverse_hyperbolic_functions_of_the_largest_numbers_are_finite() {
+    let largest = 710.475_860_073_943_9;
+    assert_eq!(unary(Unary::Asinh, &[f64::MAX, f64::MIN]), [largest, -largest]);
+    assert_eq!(unary(Unary::Acosh, &[f64::MAX]), [largest]);
+}
+
+#[test]
 fn the_result_has_the_layout_of_the_larger_operand() {
     let mut net = Net::new();
     let gate = input(&mut net, "gate", DataType::F32, &[2, 8, 1, 1]);

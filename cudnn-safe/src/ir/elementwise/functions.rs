@@ -2,7 +2,10 @@
 //!
 //! Integers wrap. A comparison gives 1 or 0 in the type of its arguments.
 
-use std::{f64::consts::FRAC_2_SQRT_PI, ops};
+use std::{
+    f64::consts::{FRAC_2_SQRT_PI, LN_2},
+    ops,
+};
 
 use cudnn_sys::cudnnPointwiseMode_t as Mode;
 
@@ -10,6 +13,9 @@ use super::{Expr, Function, Pointwise};
 use crate::ir::Source;
 
 static FUNCTIONS: Source = Source { text: include_str!("functions.cuh"), includes: &[] };
+
+/// Past this, `asinh` and `acosh` are `ln 2x` to the last digit, and Rust's own may overflow.
+const HUGE: f64 = 1e9;
 
 /// A call of the function with this name in CUDA, these values for floats and for integers, and
 /// this mode in cuDNN.
@@ -131,8 +137,8 @@ of_floats! {
     atan2(y, x) = y.atan2(x);
     sinh(x) = x.sinh();
     cosh(x) = x.cosh();
-    asinh(x) = x.asinh();
-    acosh(x) = x.acosh();
+    asinh(x) = if x.abs() > HUGE { (x.abs().ln() + LN_2).copysign(x) } else { x.asinh() };
+    acosh(x) = if x > HUGE { x.ln() + LN_2 } else { x.acosh() };
     atanh(x) = (x.ln_1p() - (-x).ln_1p()) / 2.0;
     floor(x) = x.floor();
     ceil(x) = x.ceil();
