@@ -30,13 +30,8 @@ fn unpadded(axes: &[Axis], pool: fn(Spatial) -> Pool) -> Result<Pool> {
 
 pub(super) fn average(call: &Call) -> Result<Tensor> {
     let x = call.input(0)?;
-    let (pool, axes) = windowed(call, &x, Pool::average)?;
-    let counts_padding = call.get_or("count_include_pad", false)?;
-    // Of a dilated window, ONNX also counts the taps that `ceil_mode` puts past the padding.
-    if counts_padding && axes.iter().any(|axis| axis.dilation > 1) {
-        return mean_of_all_taps(&x, pool, &axes);
-    }
-    x.apply(pool.count_padding(counts_padding))
+    let (pool, _) = windowed(call, &x, Pool::average)?;
+    x.apply(pool.count_padding(call.get_or("count_include_pad", false)?))
 }
 
 pub(super) fn max(call: &Call) -> Result<Vec<Tensor>> {

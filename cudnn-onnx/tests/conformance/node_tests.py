@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import mutants
 import numpy as np
 import onnx
-from command import FAILED, Command, Refused, require_close
+from command import FAILED, Command, Refused, onnxruntime_outputs, require_close
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
@@ -38,6 +38,14 @@ UNSUPPORTED = {
     "no operation expresses it": "BitCast",
 }
 REFUSED = {name for names in UNSUPPORTED.values() for name in names.split()}
+
+# onnx 1.23 and 1.24 expect different results of these, so onnxruntime decides.
+DISPUTED = {
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 
 PASSED, TYPE, RANDOM, REFUSAL = "passed", "type", "random", "refused"
 EXPANDED = "(functions, expanded)"
@@ -91,6 +99,8 @@ def stored_inputs(case):
 def check(command, case):
     """The outcome, unless it is a failure, which raises. No excuse covers a wrong value."""
     ((values, outputs),), inputs = case.data_sets, stored_inputs(case)
+    if case.name in DISPUTED:
+        outputs = onnxruntime_outputs(case.model, inputs).values()
     try:
         compare(case, command.run(case.model, inputs), outputs)
     except Refused as refusal:
@@ -120,6 +130,7 @@ the CPU reference. [The manual](onnx.md#operators) has the limits of some operat
 
 A test is excused only if it has a type that no tensor can have (a sequence among them), or if its
 output is random. An operator with no passing test here is compared with onnxruntime.
+So are {len(DISPUTED)} tests whose expected results differ between releases of onnx.
 
 | operator | passed | excused: type | excused: random |
 |---|--:|--:|--:|"""
