@@ -44,7 +44,7 @@ pub(crate) fn race(
     };
     let times = Times { ours: time("ours", ours)?, theirs: time("candle", theirs)? };
     cudnn_candle::set_options(Options::new().tf32(true).tune(TUNING));
-    let tuned = time("ours, tuned,", ours);
+    let tuned = x.apply(ours).and_then(|_| time("ours, tuned,", ours));
     cudnn_candle::set_options(None);
     tuned.map(|_| times)
 }
