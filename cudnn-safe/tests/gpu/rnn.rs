@@ -197,7 +197,8 @@ fn the_ctc_loss_is_right_whatever_its_labels_and_lengths_hold() {
 /// the width.
 #[test]
 fn the_ctc_loss_runs_on_cudnn_with_targets_of_any_width() {
-    let (gpu, loss) = (on_cudnn(&shared()), CtcLoss::new());
+    let lease = shared();
+    let (gpu, loss) = (on_cudnn(&lease), CtcLoss::new());
     for width in [1, 4, 5, 15, 16, 17, 40, 128, 255] {
         let (steps, labels) =
             (width + 2, Vec::from_iter((0..2 * width as i32).map(|at| at % 3 + 1)));
