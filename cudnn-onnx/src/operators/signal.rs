@@ -100,16 +100,18 @@ fn transform(x: &Tensor, length: usize, inverse: bool, one_sided: bool) -> Resul
     let rows = counting(&x.builder, samples)?.unsqueeze(1)?;
     let turns = rows.mul(counting(&x.builder, results)?)?.modulo(length as f64)?;
     let angles = turns.mul(if inverse { TAU } else { -TAU } / length as f64)?;
+    // One where `steps` of a turn in `length` are no multiple of a half turn, and else zero.
+    let is_off_axis =
+        |steps: &Tensor| steps.mul(2.0)?.modulo(length as f64)?.not_equal(0.0)?.cast(DataType::F64);
     // The sine of a half turn must be exactly zero, or rounding picks the sign of a phase of π.
-    let has_sine = turns.mul(2.0)?.modulo(length as f64)?.not_equal(0.0)?.cast(DataType::F64)?;
+    let has_sine = is_off_axis(&turns)?;
     let (cos, sin) = (angles.apply(Unary::Cos)?, angles.apply(Unary::Sin)?.mul(has_sine)?);
     let of_imaginary = Tensor::stack(2, &[sin.apply(Unary::Neg)?, cos.clone()])?;
     // `[samples, part of the sample, results, part of the result]`.
     let mut matrix = Tensor::stack(1, &[Tensor::stack(2, &[cos, sin])?, of_imaginary])?;
     if is_real {
         // Each frequency but zero and Nyquist's also stands for its conjugate.
-        let is_paired = rows.mul(2.0)?.modulo(length as f64)?.not_equal(0.0)?;
-        let copies = is_paired.cast(DataType::F64)?.add(1.0)?.along(0, 4)?;
+        let copies = is_off_axis(&rows)?.add(1.0)?.along(0, 4)?;
         matrix = matrix.slice(3, 0..1)?.mul(copies)?;
     }
     let result_parts = matrix.dims()[3];

@@ -79,8 +79,9 @@ impl Array {
 
     /// An array with the dimensions of `like`, from the value at each row-major index.
     pub(crate) fn from_fn(like: TensorDesc, mut value: impl FnMut(usize) -> f64) -> Self {
-        let (desc, value): (_, &mut dyn FnMut(_) -> _) =
-            (like.packed(Layout::ChannelsFirst), &mut value);
+        // As a trait object, so that the loop is compiled once for all callers.
+        let value: &mut dyn FnMut(usize) -> f64 = &mut value;
+        let desc = like.packed(Layout::ChannelsFirst);
         Self { desc, values: (0..desc.len()).map(value).collect() }
     }
 
