@@ -104,6 +104,8 @@ impl OnnxFile {
         self.require_importable()?;
         ensure!(!self.takes_weights, "the weights are inputs\n  fix: compile one of its nets");
         let (file, names) = (self.clone(), self.inputs().into_iter().map(TensorInfo::name));
+        let has_one_shape = self.inputs().into_iter().all(TensorInfo::has_fixed_dims);
+        let options = if has_one_shape { &options.clone().compile_ahead(false) } else { options };
         Ok(Model::from_fn(gpu, options, names, move |shapes| {
             file.net_for_shapes(shapes.iter().copied())
         })?)

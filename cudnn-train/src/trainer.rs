@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use cudnn_safe::{
-    AnyArray, AnyTensor, AnyTensorView, Collective, Cudnn, Layout, Model, StepProfile, Transfer,
+    AnyArray, AnyTensor, AnyTensorView, Collective, CompileOptions, Cudnn, Layout, Model,
+    StepProfile, Transfer,
 };
 
 use crate::{
@@ -54,7 +55,8 @@ impl<'a> Trainer<'a> {
     ) -> Result<Self> {
         let setup = Arc::new(Setup::new(parameters, optimizer, gpu.world_size())?);
         let seed = parameters.seed.wrapping_add(gpu.rank() as u64);
-        let model = gpu.compile({
+        // Training meets few shapes, and a pause at a new one does no harm.
+        let model = gpu.compile_with(&CompileOptions::new().compile_ahead(false), {
             let (blanks, gpu, setup) = (Blanks::new(gpu, seed)?, gpu.clone(), setup.clone());
             move |trace| {
                 step::trace(&gpu, (&setup, &blanks), trace, &mut network).map_err(Error::for_trace)

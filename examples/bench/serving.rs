@@ -42,7 +42,8 @@ pub(crate) fn run(gpu: &Cudnn, files: &Path, job: fn(&Service) -> Result<()>) ->
         network.forward(gpu, &trace.input("images", dims![1, 3, "height", "width"], LAYOUT)?)
     })?;
     let service = Service { gpu, network, model };
-    Client::new(&service, gpu.clone(), [SIDE; 2])?.request_us()?;
+    let first_us = Client::new(&service, gpu.clone(), [SIDE; 2])?.request_us()?;
+    println!("the first request took {:.2} s", first_us / 1e6);
     job(&service)
 }
 

@@ -9,6 +9,7 @@ mod building;
 mod cache;
 mod capture;
 mod context;
+mod cores;
 mod cublas;
 mod cudnn;
 mod device;
@@ -43,6 +44,8 @@ mod transfer;
 mod users;
 mod workspace;
 
+#[cfg(feature = "full")]
+pub(crate) use self::cores::on_all_cores;
 #[cfg(feature = "testing")]
 pub(crate) use self::guard_bands::POISON;
 #[cfg(all(test, feature = "installed"))]

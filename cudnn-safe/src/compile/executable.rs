@@ -11,12 +11,13 @@ use super::{
     constants::NetConstants,
     planning,
     schedule::{self, BRANCHES, Buffer, Needs, Place, Placement, Step, Timeline},
+    variants::Launches,
 };
 use crate::{
     backend::{Arena, ExitGuard, Memory, Program, Replay, Task, Work},
     error::Result,
     handle::Cudnn,
-    ir::{Access, Net, NetBuilder, Origin, Value},
+    ir::{Access, Net, NetBuilder, Origin, Policy, Value},
     shape::TensorType,
 };
 
@@ -115,6 +116,10 @@ impl Executable {
             Work::Program(program, _) => Some(program),
             Work::Kernel(_) => None,
         })
+    }
+
+    pub(super) fn launches(&self, policy: Policy) -> Launches {
+        Launches::new(&self.placement, [&self.inputs, &self.outputs], policy)
     }
 
     pub(super) fn steps(&self) -> impl Iterator<Item = (&Step, &Work)> {

@@ -7,6 +7,7 @@
 //! | [`schedule`] | Gives each value a place in memory, and each step a stream. |
 //! | [`executable`] | Has the steps [planned](planning), and captures them. This is the first to need a GPU. |
 //! | [`specializer`] | Keeps an executable for each set of shapes, which share their [`constants`]. |
+//! | [`variants`] | Compiles, with the first set of shapes, the kernels that others would need. |
 //! | [`runner`] | Keeps their graphs on one handle, and runs them. |
 
 mod analysis;
@@ -29,6 +30,7 @@ mod runner;
 mod schedule;
 mod specializer;
 mod trace;
+mod variants;
 mod views;
 
 #[cfg(feature = "testing")]

@@ -20,10 +20,11 @@ use std::collections::BTreeSet;
 #[must_use]
 pub struct CompileOptions {
     pub(super) skipped: BTreeSet<String>,
+    pub(super) is_lazy: bool,
 }
 
 impl CompileOptions {
-    /// Every pass runs.
+    /// Every pass runs, and kernels are [compiled ahead](Self::compile_ahead).
     pub fn new() -> Self {
         Self::default()
     }
@@ -33,6 +34,13 @@ impl CompileOptions {
     pub fn skip(mut self, pass: &str) -> Self {
         self.skipped.insert(pass.into());
         self
+    }
+
+    /// Whether a model whose shapes can change compiles, with its first shapes, the kernels that
+    /// other sizes would need. That takes some seconds once, and the plan cache then keeps them.
+    /// It is on by default. Turn it off for a model that will only meet one or two shapes.
+    pub fn compile_ahead(self, ahead: bool) -> Self {
+        Self { is_lazy: !ahead, ..self }
     }
 
     pub(super) fn runs(&self, pass: &str) -> bool {

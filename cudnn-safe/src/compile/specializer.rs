@@ -2,7 +2,10 @@
 
 use std::{
     panic::{RefUnwindSafe, UnwindSafe},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -51,6 +54,8 @@ pub(super) struct Specializer<'a> {
     executables: Cache<ShapeKey, Arc<Executable>>,
     constants: Mutex<Constants>,
     state: Mutex<Named<Memory>>,
+    /// Whether the next new shapes are to compile the variants of their kernels.
+    lacks_variants: AtomicBool,
 }
 
 impl<'a> Specializer<'a> {
@@ -63,6 +68,9 @@ impl<'a> Specializer<'a> {
             executables: Cache::new(LIMIT),
             constants: Mutex::default(),
             state: Mutex::default(),
+            // Tuning compiles its own candidates for each shape.
+            lacks_variants: (!options.is_lazy && home.options().policy.tuning_budget.is_zero())
+                .into(),
         }
     }
 
@@ -78,7 +86,11 @@ impl<'a> Specializer<'a> {
             let blueprint = (self.source)(shapes)?;
             log::debug!("the net for {shapes:?} took {:.1?}", started.elapsed());
             require_shapes(&input_types(&blueprint.net)?, shapes)?;
-            self.compile(gpu, &blueprint, progress)
+            let (executable, bytes) = self.compile(gpu, &blueprint, progress)?;
+            if self.lacks_variants.swap(false, Relaxed) {
+                executable.launches(gpu.options().policy).compile_variants(gpu);
+            }
+            Ok((executable, bytes))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Pairs recipes with the engines that the options allow, and explains it if there are none.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     errata::{self, Erratum},
@@ -11,6 +11,9 @@ use crate::{
     error::{Error, ErrorKind, Result},
     ir::{Policy, Problem, Recipe, cudnn::CudnnGraph},
 };
+
+/// Time enough to find many kernels in the caches, and far less than it takes to compile one.
+const LOOKUP_TIME: Duration = Duration::from_millis(30);
 
 pub(super) struct Search<'a> {
     pub(super) queue: &'a mut Queue,
@@ -100,7 +103,8 @@ impl<'a> Search<'a> {
         recipes: impl Iterator<Item = &'r Recipe> + Clone,
     ) -> Vec<bool> {
         let calls = Vec::from_iter(recipes.clone().flat_map(Recipe::kernels));
-        let mut compiled = load_together(self.queue.stream(), &calls, self.disk).into_iter();
+        let mut compiled =
+            load_together(self.queue.stream(), &calls, self.disk, LOOKUP_TIME).into_iter();
         recipes
             .map(|recipe| {
                 recipe.kernels().fold(true, |all, _| all & (compiled.next() == Some(true)))

@@ -22,6 +22,13 @@ impl Spatial {
         Self { sizes: [size; 3], rank: None }
     }
 
+    /// One size for each of up to three dimensions.
+    pub(crate) fn each(given: &[usize]) -> Self {
+        let mut sizes = [0; 3];
+        sizes[..given.len()].copy_from_slice(given);
+        Self { sizes, rank: Some(given.len()) }
+    }
+
     /// The value of the setting `name` for one of `rank` axes, which must be at least `least`.
     pub(crate) fn get(self, name: &str, axis: usize, rank: usize, least: usize) -> Result<usize> {
         ensure!(rank <= 3, "there are {rank} spatial dimensions, but a window has 3 at most");
@@ -57,9 +64,7 @@ macro_rules! from_array {
     ($($rank:literal)*) => {$(
         impl From<[usize; $rank]> for Spatial {
             fn from(given: [usize; $rank]) -> Self {
-                let mut sizes = [0; 3];
-                sizes[..$rank].copy_from_slice(&given);
-                Self { sizes, rank: Some($rank) }
+                Self::each(&given)
             }
         }
     )*};

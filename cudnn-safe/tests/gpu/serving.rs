@@ -11,13 +11,15 @@ use std::{
 };
 
 use cudnn_safe::{
-    Activation, AnyTensor, Binary, Conv, Cudnn,
+    Activation, AnyTensor, Binary, CompileOptions, Conv, Cudnn,
     ErrorKind::{InvalidArgument, Recording},
     Layout::{ChannelsFirst, ChannelsLast},
-    Linear, Model, Pool, Reduce, Result, SharedTensor, Tensor, TensorRef, Unary, dims,
+    Linear, Model, Options, Pool, Reduce, Result, SharedTensor, Tensor, TensorRef, Unary, dims,
+    f16,
     reference::{self, Array},
     testing::with_own_plans,
 };
+use tempfile::TempDir;
 
 use crate::fixture::{
     assert_close, assert_refused, exclusive, observe, occupy, open, pair, shared,
@@ -60,6 +62,14 @@ fn assert_scales(model: &Model, gpu: &Cudnn, length: usize) {
     let x = gpu.upload([length], ChannelsFirst, &vec![2.0_f32; length]).unwrap();
     let y = gpu.download(&model.run::<f32>(gpu, &x).unwrap()).unwrap();
     assert_eq!(y, vec![2.0 * length as f32; length]);
+}
+
+/// How many of the messages that `work` logs begin with `start`.
+fn count_messages(start: &'static str, work: impl FnOnce()) -> usize {
+    let count = Arc::new(AtomicUsize::new(0));
+    let seen = Arc::clone(&count);
+    observe(move |message| _ = seen.fetch_add(message.starts_with(start).into(), Relaxed), work);
+    count.load(Relaxed)
 }
 
 /// Runs `slow`, and while that is within the function that it is given, `warm` in another thread.
@@ -141,6 +151,41 @@ fn growing_shapes_share_their_working_memory_and_their_kernels_and_keep_their_gr
     assert_eq!([count("loading the kernel"), count("capturing")], [0, 30]);
     // A run takes an input and an output, and arenas that double take under four times the last.
     assert!(gpu.allocated_bytes() < 4 * 2 * 4000 * 4, "{}", gpu.allocated_bytes());
+}
+
+#[test]
+fn the_first_shape_compiles_the_kernels_of_the_others_and_the_plan_cache_remembers_that() {
+    let (lease, folder) = (exclusive(), TempDir::new().unwrap());
+    let gpu = &lease.with_options(Options::new().plan_cache(folder.path().join("plans")));
+    let [stem, depthwise, wide] = [[16, 3, 3, 3], [16, 1, 3, 3], [64, 16, 3, 3]]
+        .map(|dims| gpu.scale(&pair::<f16>(gpu, &dims, ChannelsLast, 1).1, 0.25).unwrap());
+    let forward = |x: &TensorRef<f16>| {
+        let conv = Conv::new().padding(1).activation(Activation::Silu);
+        let x = conv.stride(2).forward(gpu, x, &stem)?;
+        let x = conv.groups(16).forward(gpu, &x, &depthwise)?;
+        Pool::global_average().forward(gpu, &conv.forward(gpu, &x, &wide)?)
+    };
+    let compile = |options: CompileOptions| {
+        let model = gpu.compile_with(&options, |trace| {
+            forward(&trace.input("x", dims!["batch", 3, "height", "width"], ChannelsLast)?)
+        });
+        model.unwrap()
+    };
+    let inputs = [[1, 3, 32, 32], [1, 3, 75, 131], [5, 3, 48, 20], [2, 3, 400, 360], [1, 3, 9, 9]];
+    let [first, others @ ..] = &inputs.map(|dims| pair::<f16>(gpu, &dims, ChannelsLast, 2).1);
+
+    let (lazy, model) =
+        (compile(CompileOptions::new().compile_ahead(false)), compile(CompileOptions::new()));
+    assert_eq!(count_messages("finding", || drop(lazy.run::<f16>(gpu, first).unwrap())), 0);
+    assert_ne!(count_messages("compiling", || drop(model.run::<f16>(gpu, first).unwrap())), 0);
+    let mut outputs = Vec::new();
+    let run_others = || outputs.extend(others.iter().map(|x| model.run::<f16>(gpu, x).unwrap()));
+    assert_eq!(count_messages("loading the kernel", run_others), 0);
+    for (x, y) in others.iter().zip(&outputs) {
+        assert_close(gpu, y, &Array::download(gpu, &forward(x).unwrap()).unwrap());
+    }
+    let again = compile(CompileOptions::new());
+    assert_eq!(count_messages("finding", || drop(again.run::<f16>(gpu, first).unwrap())), 0);
 }
 
 #[test]

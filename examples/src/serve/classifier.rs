@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use cudnn_onnx::OnnxFile;
-use cudnn_safe::{Cudnn, Dim, Layout, Model, Preprocess, Softmax};
+use cudnn_safe::{CompileOptions, Cudnn, Dim, Layout, Model, Preprocess, Softmax};
 use image::RgbImage;
 
 use crate::resnet::{DEVIATIONS, MEANS};
@@ -31,7 +31,9 @@ impl Classifier {
                 (0..=batch.next_power_of_two().ilog2()).map(|bits| batch.min(1 << bits)).collect()
             }
         };
-        Ok(Self { model: file.compile(gpu)?, side: fixed(2).unwrap_or(side), batches })
+        // `warm_up` runs every shape that will come.
+        let model = file.compile_with(gpu, &CompileOptions::new().compile_ahead(false))?;
+        Ok(Self { model, side: fixed(2).unwrap_or(side), batches })
     }
 
     /// The most pictures that it takes at once.

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use cudnn_onnx::{OnnxFile, TensorInfo};
 use cudnn_safe::{
-    AnyArray, AnyTensor, Cudnn, Layout, Model, Net, Options, bf16, f16, weights::Weights,
+    AnyArray, AnyTensor, CompileOptions, Cudnn, Layout, Model, Net, Options, bf16, f16,
+    weights::Weights,
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -129,7 +130,7 @@ impl Job {
         self.net()?;
         let gpu = Cudnn::new(0).context("cannot open a GPU (`run --reference` needs none)")?;
         let gpu = gpu.with_options(Options::new().tune(self.tuning));
-        let model = self.file.compile(&gpu)?;
+        let model = self.file.compile_with(&gpu, &CompileOptions::new().compile_ahead(false))?;
 
         let verb = if self.tuning.is_zero() { "compiling" } else { "tuning" };
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} steps, {elapsed}")?;

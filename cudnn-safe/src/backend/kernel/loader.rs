@@ -2,9 +2,7 @@
 
 use std::{
     collections::HashMap,
-    num::NonZero,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,13 +10,10 @@ use cudarc::{driver::CudaFunction, nvrtc::Ptx};
 
 use super::{Kernel, nvrtc::Nvrtc};
 use crate::{
-    backend::{DiskCache, Stream},
+    backend::{DiskCache, Stream, cores::on_all_cores},
     error::Result,
     ir::KernelCall,
 };
-
-/// Time enough to find many kernels in the caches, and far less than it takes to compile one.
-const LOOKUP_TIME: Duration = Duration::from_millis(30);
 
 impl Kernel {
     pub(in crate::backend) fn load(
@@ -34,9 +29,14 @@ impl Kernel {
     }
 }
 
-/// Loads as many of `calls` as the host's cores can in the time of one compilation, in their order.
+/// Loads `calls` on all the host's cores, in their order, and starts on none after `limit`.
 /// Returns for each whether it is now loaded.
-pub(crate) fn load_together(stream: &Stream, calls: &[&KernelCall], disk: &DiskCache) -> Vec<bool> {
+pub(crate) fn load_together(
+    stream: &Stream,
+    calls: &[&KernelCall],
+    disk: &DiskCache,
+    limit: Duration,
+) -> Vec<bool> {
     let sources = Vec::from_iter(
         calls.iter().map(|call| call.translation_unit(stream.properties().architecture)),
     );
@@ -46,18 +46,11 @@ pub(crate) fn load_together(stream: &Stream, calls: &[&KernelCall], disk: &DiskC
     let mut order = Vec::from_iter(missing.into_values());
     order.sort_unstable();
 
-    let (started, threads) =
-        (Instant::now(), thread::available_parallelism().map_or(1, NonZero::get));
-    let (threads, queue) = (threads.min(order.len()), Mutex::new(order.into_iter()));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    thread::scope(|scope| {
-        for _ in 0..threads {
-            // A kernel that is left out here, or fails, is tried again by the program that needs it.
-            let _ = thread::Builder::new().spawn_scoped(scope, || {
-                while let Some(index) = next().filter(|_| started.elapsed() < LOOKUP_TIME) {
-                    let _ = Kernel::load(stream, calls[index], disk);
-                }
-            });
+    let started = Instant::now();
+    on_all_cores(order.len(), &|turn| {
+        // A kernel that is left out here, or fails, is tried again by the program that needs it.
+        if started.elapsed() < limit {
+            let _ = Kernel::load(stream, calls[order[turn]], disk);
         }
     });
     sources.iter().map(is_loaded).collect()

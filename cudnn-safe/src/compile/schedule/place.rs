@@ -52,7 +52,7 @@ impl Place {
             && self.tensor.desc.lies_like(&other.tensor.desc)
     }
 
-    pub(super) fn operand(&self) -> Operand {
+    pub(in crate::compile) fn operand(&self) -> Operand {
         let aligned = (self.offset * self.tensor.data_type.bytes()).is_multiple_of(ALIGNMENT);
         Operand { aligned, ..self.tensor.into() }
     }

@@ -59,7 +59,7 @@ pub(crate) struct KernelCall {
 }
 
 /// A C++ type, such as a template with its arguments, with all that it takes to compile it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Code {
     pub(crate) type_name: String,
     files: Vec<&'static str>,
@@ -102,6 +102,12 @@ impl Code {
 impl KernelCall {
     pub(crate) fn is_empty(&self) -> bool {
         self.shape.grid.contains(&0)
+    }
+
+    /// Whether both compile to the same code, whatever their grids and the values of their fields.
+    pub(crate) fn is_same_kernel(&self, other: &Self) -> bool {
+        let bounds = |call: &Self| (call.shape.block, call.shape.min_resident_blocks);
+        bounds(self) == bounds(other) && self.code == other.code
     }
 
     /// The symbol, which profilers show.

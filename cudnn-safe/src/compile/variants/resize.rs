@@ -1,0 +1,169 @@
+//! A step as it would be if the model's inputs had other sizes.
+//!
+//! Nothing says which of its dimensions follow those sizes, so each that could is tried. The
+//! operation then refuses the ones that its weights fix.
+
+use std::{iter, ops::Range};
+
+use crate::{
+    error::{Result, ensure},
+    ir::{Access, AnyOperation, Operand, Ports, Problem, port::Y},
+    ops::{
+        attention::Attention, conv::ConvOfExpr, fused::Fused, reduce::FusedReduce, resize::Resize,
+    },
+    shape::{Layout, TensorDesc, TensorType},
+};
+
+/// The largest size to try, and the most elements that a tensor may then have.
+const LARGEST: usize = 4096;
+const MOST_ELEMENTS: usize = 1 << 27;
+
+#[derive(Clone, Eq, Hash, PartialEq)]
+pub(super) struct Resizable {
+    pub(super) problem: Problem,
+    /// For each operand, whether it is neither a constant nor state.
+    pub(super) varies: Vec<bool>,
+}
+
+impl Resizable {
+    /// With other batches, and with other sides or lengths. Those come both for one sample and for
+    /// two, since a kernel leaves out a dimension of size one.
+    pub(super) fn at_other_sizes(&self) -> Vec<Problem> {
+        let mut resized = Vec::from_iter(sizes(1).flat_map(|batch| self.scaled(0..1, [batch; 2])));
+        for sample in [1, 2].into_iter().flat_map(|batch| self.scaled(0..1, [batch; 2])) {
+            for dims in sample.sides() {
+                let pairs = iter::zip(sizes(2), sizes(2).skip(1));
+                resized.extend(pairs.flat_map(|pair| sample.scaled(dims.clone(), pair.into())));
+            }
+        }
+        resized.into_iter().map(|step| step.problem).collect()
+    }
+
+    /// The tensor whose sizes the others follow: the first of the largest inputs.
+    fn lead(&self) -> Option<TensorDesc> {
+        let Problem { operation, operands, .. } = &self.problem;
+        if let Some(fused) = operation.downcast_ref::<Fused>() {
+            return Some(fused.output.desc);
+        }
+        if let Some(fused) = operation.downcast_ref::<FusedReduce>() {
+            return Some(fused.over);
+        }
+        let written = Vec::from_iter(self.problem.written());
+        let inputs = (0..self.varies.len()).filter(|at| self.varies[*at] && !written.contains(at));
+        inputs.map(|at| operands.as_slice()[at].1.desc).rev().max_by_key(TensorDesc::len)
+    }
+
+    /// The dimensions that may be an image's sides or a sequence's length, in groups that vary
+    /// together. They come after the channels, or else before the features.
+    fn sides(&self) -> Vec<Range<usize>> {
+        let Some(lead) = self.lead() else { return Vec::new() };
+        let last = lead.rank().saturating_sub(1);
+        let (after_channels, before_features) = match lead.layout() {
+            _ if self.problem.operation.is::<Attention>() => (2..last, None),
+            Layout::ChannelsLast => (2..lead.rank(), None),
+            Layout::ChannelsFirst => (2..lead.rank(), Some(1..last.max(2))),
+        };
+        let groups = iter::once(after_channels).chain(before_features);
+        groups.filter(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1))).collect()
+    }
+
+    /// With `first` for the first of the lead's `dims`, and `rest` for the others. `None` if the
+    /// operation does not allow that.
+    fn scaled(&self, dims: Range<usize>, [first, rest]: [usize; 2]) -> Option<Self> {
+        let lead = self.lead().filter(|lead| !lead.is_empty())?;
+        let ratio =
+            |(dim, &old): (usize, &usize)| match dims.contains(&dim) && (old > 1 || dim == 0) {
+                true => [if dim == dims.start { first } else { rest }, old],
+                false => [1, 1],
+            };
+        let scaling = Scaling(lead.dims().iter().enumerate().map(ratio).collect());
+        let problem = self.problem_after(&scaling).ok()?;
+        let is_huge = iter::zip(problem.operands.values(), &self.varies)
+            .any(|(x, &varies)| varies && x.desc.len() > MOST_ELEMENTS);
+        (!is_huge && problem.check().is_ok()).then(|| Self { problem, varies: self.varies.clone() })
+    }
+
+    fn problem_after(&self, scaling: &Scaling) -> Result<Problem> {
+        let operation = scaling.operation(&self.problem)?;
+        let signature = operation.get().signature();
+        let is_output = |port| signature.rule(port).access == Access::Output;
+        let scale = |(&(port, x), &varies): (&(_, Operand), &bool)| {
+            let desc = if varies && !is_output(port) { scaling.desc(x.desc)? } else { x.desc };
+            Ok((port, Operand { desc, ..x }))
+        };
+        let operands = self.problem.operands.iter().zip(&self.varies).map(scale);
+        let operands = operands.collect::<Result<Ports<_>>>()?;
+
+        let inputs = operands.iter().filter(|(port, _)| !is_output(*port));
+        let inputs = inputs.map(|(port, x)| (*port, x.tensor_type())).collect();
+        let outputs = operation.get().infer(&inputs)?;
+        let follow = |(port, y): (_, Operand)| match outputs.get(port) {
+            Some(new) => Ok((port, Operand { desc: with_dims(y.desc, new.desc.dims())?, ..y })),
+            None => Ok((port, y)),
+        };
+        let operands = operands.into_iter().map(follow).collect::<Result<_>>()?;
+        Ok(Problem { operation, operands, policy: self.problem.policy })
+    }
+}
+
+/// The numerator and the denominator of a factor for each dimension.
+struct Scaling(Vec<[usize; 2]>);
+
+impl Scaling {
+    /// A dimension that is broadcast stays so.
+    fn desc(&self, desc: TensorDesc) -> Result<TensorDesc> {
+        let mut dims = desc.dims().to_vec();
+        for (size, &[new, old]) in iter::zip(&mut dims, &self.0) {
+            if *size > 1 || old == 1 {
+                *size = (*size * new).div_ceil(old);
+            }
+        }
+        with_dims(desc, &dims)
+    }
+
+    fn tensor(&self, tensor: TensorType) -> Result<TensorType> {
+        Ok(TensorType { desc: self.desc(tensor.desc)?, ..tensor })
+    }
+
+    /// Some operations hold shapes of their own.
+    fn operation(&self, Problem { operation, operands, .. }: &Problem) -> Result<AnyOperation> {
+        Ok(if let Some(old) = operation.downcast_ref::<Fused>() {
+            AnyOperation::new(Fused { output: self.tensor(old.output)?, ..old.clone() })
+        } else if let Some(old) = operation.downcast_ref::<FusedReduce>() {
+            let (over, output) = (self.desc(old.over)?, self.tensor(old.output)?);
+            AnyOperation::new(FusedReduce { over, output, ..old.clone() })
+        } else if let Some(old) = operation.downcast_ref::<ConvOfExpr>() {
+            AnyOperation::new(ConvOfExpr { x: self.tensor(old.x)?, ..old.clone() })
+        } else if let Some(old) = operation.downcast_ref::<Resize>() {
+            AnyOperation::new(old.with_size_of(self.desc(operands[Y].desc)?))
+        } else {
+            operation.clone()
+        })
+    }
+}
+
+/// Each is about an eighth above the last. Between them they suit vectors of every width.
+fn sizes(smallest: usize) -> impl Iterator<Item = usize> {
+    let sizes = iter::successors(Some(smallest), |size| Some(size + 1 + size / 8));
+    sizes.take_while(|&size| size <= LARGEST)
+}
+
+/// It keeps the order of `desc` in memory, its broadcasts, and the proportion of any gaps.
+pub(super) fn with_dims(desc: TensorDesc, dims: &[usize]) -> Result<TensorDesc> {
+    let packed = TensorDesc::new(dims, desc.layout())?;
+    if desc.is_packed(desc.layout()) || dims.len() != desc.rank() {
+        return Ok(packed);
+    }
+    let (mut strides, mut old_span, mut span) = (vec![0; dims.len()], 1, 1_usize);
+    for dim in desc.memory_order().into_iter().rev() {
+        let (size, stride) = (desc.dims()[dim], desc.strides()[dim]);
+        if size <= 1 {
+            (strides[dim], span) = (span, span.saturating_mul(dims[dim]));
+        } else if stride > 0 {
+            strides[dim] = stride.saturating_mul(span).div_ceil(old_span);
+            (old_span, span) = (stride * size, strides[dim].saturating_mul(dims[dim]));
+        }
+    }
+    ensure!(span <= 8 * MOST_ELEMENTS, "{desc:?} is too large as {dims:?}");
+    TensorDesc::with_strides(dims, &strides)
+}
