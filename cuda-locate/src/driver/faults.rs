@@ -9,6 +9,7 @@ use super::state::State::{
     ModuleLoaded, ModuleMissing, Nouveau, Windows, Wsl,
 };
 use super::state::{self, State, VISIBLE_DEVICES};
+use crate::machine::TIMED_OUT;
 use crate::search::Search;
 use crate::{Code, Problem};
 
@@ -41,6 +42,8 @@ const REQUEST_GPUS: &str = "give the pod a limit of `nvidia.com/gpu: 1`, and `ru
 const WINDOWS_SIDE: &str = "install or update the driver on Windows ({download}), never inside Linux; \
                             then run `wsl --update` and `wsl --shutdown`";
 const REINSTALL: &str = "reinstall the driver ({download}) and restart the machine";
+const WAIT: &str = "try again when fewer programs are starting on the GPU; if `nvidia-smi` hangs too, \
+                    restart the machine";
 const BLOCK_NOUVEAU: &str = "install NVIDIA's driver ({download}), put `blacklist nouveau` in \
                              /etc/modprobe.d, rebuild the initramfs and restart the machine";
 
@@ -184,7 +187,7 @@ fn problem(search: &Search<'_>, message: String, fix: &str) -> Problem {
 pub(super) fn of(search: &Search<'_>, attempt: &Attempt) -> Problem {
     let status = match &attempt.answer {
         Ok(answer) => answer.status,
-        Err(why) => return broken(search, attempt).at("driver", &attempt.file, why),
+        Err(why) => return broken(search, attempt, why).at("driver", &attempt.file, why),
     };
     let (cause, fix) = first_that_fits(NOT_STARTED, search, Some(attempt), status)
         .map_or(("the driver does not start", REINSTALL), |fault| (fault.cause, fault.fix));
@@ -197,8 +200,10 @@ pub(super) fn of(search: &Search<'_>, attempt: &Attempt) -> Problem {
     }
 }
 
-fn broken(search: &Search<'_>, attempt: &Attempt) -> Problem {
-    let (message, fix) = if !files::is_empty(search, &attempt.file) || search.host.is_windows() {
+fn broken(search: &Search<'_>, attempt: &Attempt, why: &str) -> Problem {
+    let (message, fix) = if why.starts_with(TIMED_OUT) {
+        ("the driver is busy, or has hung", WAIT)
+    } else if !files::is_empty(search, &attempt.file) || search.host.is_windows() {
         ("the driver does not work", if Wsl.holds(search, None) { WINDOWS_SIDE } else { REINSTALL })
     } else {
         (

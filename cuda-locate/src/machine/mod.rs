@@ -91,11 +91,14 @@ pub(crate) enum Failure {
     Flooded,
 }
 
+/// How the account of a [`Failure::TimedOut`] begins, which may have come from another process.
+pub(crate) const TIMED_OUT: &str = "gave no answer in";
+
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::NotStarted(cause) => write!(f, "cannot be started: {cause}"),
-            Self::TimedOut(limit) => write!(f, "gave no answer in {} s", limit.as_secs()),
+            Self::TimedOut(limit) => write!(f, "{TIMED_OUT} {} s", limit.as_secs()),
             Self::Flooded => write!(f, "printed more than {} MiB", OUTPUT_LIMIT >> 20),
         }
     }

@@ -1,10 +1,13 @@
 //! A driver that is missing, hidden or does not start. Where a fix can be followed here, it is.
 
+use std::time::Duration;
+
 use super::installs::{DRIVER, MULTIARCH, version};
 use super::{Fake, assert_holds, text};
 use crate::Code::{DriverNotFound, DriverStub};
 use crate::Severity::{Error, Warning};
 use crate::driver::Finding;
+use crate::machine::Failure;
 use crate::search::Purpose;
 use crate::{Locator, Problem};
 
@@ -169,6 +172,16 @@ fn a_damaged_file_is_named_and_one_cut_short_is_never_loaded() {
     machine.loader_cache.clear();
     machine.link(DRIVER, "libcuda.so.550.54.15");
     machine.assert_diagnosis(DriverNotFound, &[DRIVER, "a link to nothing"]);
+}
+
+#[test]
+fn a_driver_that_is_slow_to_start_is_not_taken_for_a_broken_one() {
+    let mut machine = without_driver();
+    machine.driver_at(DRIVER, "12.4", &[89]);
+    machine.driver_silence = Some(Failure::TimedOut(Duration::from_secs(20)).to_string());
+    machine.assert_diagnosis(DriverNotFound, &[DRIVER, "is busy", "in 20 s", "try again"]);
+    machine.driver_silence = Some("crashed the process that started it".to_owned());
+    machine.assert_diagnosis(DriverNotFound, &[DRIVER, "does not work", "reinstall"]);
 }
 
 type Change = fn(&mut Fake);

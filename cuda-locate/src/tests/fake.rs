@@ -47,6 +47,8 @@ pub(super) struct Fake {
     pub(super) loaded: Vec<PathBuf>,
     pub(super) programs_run: RefCell<Vec<String>>,
     pub(super) driver_started: Cell<bool>,
+    /// Why the driver gives no answer, if it gives none.
+    pub(super) driver_silence: Option<String>,
     /// How often the file system was asked anything.
     pub(super) lookups: Cell<usize>,
 }
@@ -69,6 +71,7 @@ impl Fake {
             loaded: Vec::new(),
             programs_run: RefCell::default(),
             driver_started: Cell::default(),
+            driver_silence: None,
             lookups: Cell::default(),
         }
     }
@@ -293,6 +296,9 @@ impl Machine for Fake {
         };
         let file = file.ok_or_else(|| DriverFailure::NotLoaded("no such file".to_owned()))?;
         self.driver_started.set(true);
+        if let Some(why) = &self.driver_silence {
+            return Err(DriverFailure::NoAnswer(why.clone()));
+        }
         let answer = self.drivers.get(&self.key(&self.real(&file).unwrap())).cloned();
         let answer = answer.ok_or_else(|| DriverFailure::NotLoaded("file too short".to_owned()))?;
         Ok(DriverAnswer { file: file.into(), ..answer })
