@@ -201,6 +201,7 @@ class Benchmark:
         self.save()
 
     def warm_start(self):
+        self.collect(Job("gpu", [PROGRAMS / "bench", "gpu"]))
         image, weights = self.work / "photograph.png", self.work / "resnet50.safetensors"
         logits = self.work / "logits.txt"
         options = ["--weights", weights, "--tune", str(self.arguments.tune), "--logits", logits]

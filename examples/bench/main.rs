@@ -51,6 +51,8 @@ struct Arguments {
 enum Job {
     /// Print the convolutions as CSV
     Layers,
+    /// Print the GPU's name and cuDNN's version
+    Gpu,
     /// The whole of ResNet-50
     Resnet50 { batch: usize },
     /// ResNet-50 at a hundred sizes, untuned: their first requests, and their second
@@ -108,6 +110,7 @@ fn run(arguments: &Arguments) -> Result<()> {
             print!("{}", layers::to_csv(&layers));
             Ok(())
         }
+        Job::Gpu => open(Options::new()).map(drop),
         Job::Resnet50 { batch } => networks::resnet50(&open(tuned)?, files()?, batch),
         Job::Shapes => serving::run(&open(Options::new())?, files()?, serving::shapes),
         Job::Threads => serving::run(&open(tuned)?, files()?, serving::threads),
