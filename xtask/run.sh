@@ -127,7 +127,9 @@ run_memcheck() {
 
 run_fuzz() {
   step fuzz "$BUNDLE/bin/fuzz" "$@"
-  memcheck fuzz "$BUNDLE/bin/fuzz" --seed 0 --cases 200 --largest 4 --no-guard-bands --time-limit 120
+  # Under the tool, more processes than these take too long to start the driver.
+  memcheck fuzz "$BUNDLE/bin/fuzz" --seed 0 --cases 200 --largest 4 --no-guard-bands \
+    --time-limit 120 --jobs 3
 }
 
 run_soak() {
