@@ -10,17 +10,14 @@ mod resize;
 mod tests;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use self::resize::Resizable;
-use super::{
-    executable::Named,
-    schedule::{Buffer, Place, Placement},
-};
+use super::schedule::{Buffer, Place, Placement};
 use crate::{
     backend::{DiskCache, ExitGuard, load_together, on_all_cores},
     handle::Cudnn,
@@ -39,7 +36,7 @@ pub(super) struct Launches(Vec<Resizable>);
 impl Launches {
     pub(super) fn new(
         placement: &Placement,
-        [inputs, outputs]: [&Named<TensorType>; 2],
+        [inputs, outputs]: [&BTreeMap<String, TensorType>; 2],
         policy: Policy,
     ) -> Self {
         let varies = |place: &Place| matches!(placement.buffers[place.buffer], Buffer::Working(_));

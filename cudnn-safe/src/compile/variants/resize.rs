@@ -39,7 +39,7 @@ impl Resizable {
         resized.into_iter().map(|step| step.problem).collect()
     }
 
-    /// The tensor whose sizes the others follow: the first of the largest inputs.
+    /// The tensor whose sizes the others follow. It is usually the first of the largest inputs.
     fn lead(&self) -> Option<TensorDesc> {
         let Problem { operation, operands, .. } = &self.problem;
         if let Some(fused) = operation.downcast_ref::<Fused>() {
@@ -47,6 +47,9 @@ impl Resizable {
         }
         if let Some(fused) = operation.downcast_ref::<FusedReduce>() {
             return Some(fused.over);
+        }
+        if operation.is::<Resize>() {
+            return Some(operands[Y].desc);
         }
         let written = Vec::from_iter(self.problem.written());
         let inputs = (0..self.varies.len()).filter(|at| self.varies[*at] && !written.contains(at));
@@ -58,22 +61,22 @@ impl Resizable {
     fn sides(&self) -> Vec<Range<usize>> {
         let Some(lead) = self.lead() else { return Vec::new() };
         let last = lead.rank().saturating_sub(1);
-        let (after_channels, before_features) = match lead.layout() {
-            _ if self.problem.operation.is::<Attention>() => (2..last, None),
-            Layout::ChannelsLast => (2..lead.rank(), None),
-            Layout::ChannelsFirst => (2..lead.rank(), Some(1..last.max(2))),
-        };
+        let Problem { operation, operands, .. } = &self.problem;
+        let is_attention = operation.is::<Attention>();
+        let is_image = operands.values().any(|x| x.desc.layout() == Layout::ChannelsLast);
+        let after_channels = 2..if is_attention { last } else { lead.rank() };
+        let before_features = (!is_attention && !is_image).then(|| 1..last.max(2));
         let groups = iter::once(after_channels).chain(before_features);
         groups.filter(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1))).collect()
     }
 
-    /// With `first` for the first of the lead's `dims`, and `rest` for the others. `None` if the
+    /// With `last` for the last of the lead's `dims`, and `others` for those before. `None` if the
     /// operation does not allow that.
-    fn scaled(&self, dims: Range<usize>, [first, rest]: [usize; 2]) -> Option<Self> {
+    fn scaled(&self, dims: Range<usize>, [others, last]: [usize; 2]) -> Option<Self> {
         let lead = self.lead().filter(|lead| !lead.is_empty())?;
         let ratio =
             |(dim, &old): (usize, &usize)| match dims.contains(&dim) && (old > 1 || dim == 0) {
-                true => [if dim == dims.start { first } else { rest }, old],
+                true => [if dim + 1 == dims.end { last } else { others }, old],
                 false => [1, 1],
             };
         let scaling = Scaling(lead.dims().iter().enumerate().map(ratio).collect());
