@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use cudnn_safe::{AnyArray, CompileOptions, Cudnn, DataType, Element, Model, Net};
+use cudnn_safe::{AnyArray, CompileOptions, Cudnn, DataType, Dim, Element, Model, Net};
 
 use crate::{
     dot,
@@ -104,11 +104,18 @@ impl OnnxFile {
         self.require_importable()?;
         ensure!(!self.takes_weights, "the weights are inputs\n  fix: compile one of its nets");
         let (file, names) = (self.clone(), self.inputs().into_iter().map(TensorInfo::name));
-        let has_one_shape = self.inputs().into_iter().all(TensorInfo::has_fixed_dims);
-        let options = if has_one_shape { &options.clone().compile_ahead(false) } else { options };
+        let options =
+            if self.has_fixed_shapes() { &options.clone().compile_ahead(false) } else { options };
         Ok(Model::from_fn(gpu, options, names, move |shapes| {
             file.net_for_shapes(shapes.iter().copied())
         })?)
+    }
+
+    /// Whether the file gives a size for every dimension of every input.
+    #[doc(hidden)]
+    pub fn has_fixed_shapes(&self) -> bool {
+        let is_fixed = |dim: &_| matches!(dim, Some(Dim::Fixed(_)));
+        self.inputs().iter().all(|input| input.dims().is_some_and(|dims| dims.iter().all(is_fixed)))
     }
 
     /// The net for these sizes of the inputs' named dimensions. Its shapes are all fixed.

@@ -81,10 +81,6 @@ impl TensorInfo {
     pub fn dims(&self) -> Option<&[Option<Dim>]> {
         self.dims.as_deref()
     }
-
-    pub(crate) fn has_fixed_dims(&self) -> bool {
-        self.dims().is_some_and(|dims| dims.iter().all(|dim| matches!(dim, Some(Dim::Fixed(_)))))
-    }
 }
 
 fn dim(dim: &DimensionProto) -> Option<Dim> {

@@ -3,8 +3,7 @@
 use std::{fmt::Display, path::PathBuf};
 
 use anyhow::Result;
-use cudnn_onnx::{OnnxFile, TensorInfo, Unsupported};
-use cudnn_safe::Dim;
+use cudnn_onnx::{OnnxFile, Unsupported};
 
 #[derive(clap::Args)]
 pub(crate) struct Inspect {
@@ -42,10 +41,7 @@ impl Inspect {
 /// Where the file fixes all shapes, making the net tells more: which branches are taken, and what
 /// passes a limit.
 fn unsupported(file: &OnnxFile) -> Result<Vec<Unsupported>> {
-    let is_fixed = |input: &TensorInfo| {
-        input.dims().is_some_and(|dims| dims.iter().all(|dim| matches!(dim, Some(Dim::Fixed(_)))))
-    };
-    if !file.inputs().into_iter().all(is_fixed) || !file.shape_inputs().is_empty() {
+    if !file.has_fixed_shapes() || !file.shape_inputs().is_empty() {
         return Ok(file.unsupported());
     }
     match file.net([]) {
