@@ -64,12 +64,15 @@ fn assert_scales(model: &Model, gpu: &Cudnn, length: usize) {
     assert_eq!(y, vec![2.0 * length as f32; length]);
 }
 
-/// How many of the messages that `work` logs begin with `start`.
-fn count_messages(start: &'static str, work: impl FnOnce()) -> usize {
-    let count = Arc::new(AtomicUsize::new(0));
-    let seen = Arc::clone(&count);
-    observe(move |message| _ = seen.fetch_add(message.starts_with(start).into(), Relaxed), work);
-    count.load(Relaxed)
+/// The messages that `work` logs.
+fn logged(work: impl FnOnce()) -> Vec<String> {
+    let (sender, messages) = mpsc::channel();
+    observe(move |message| sender.send(message.to_owned()).unwrap(), work);
+    messages.try_iter().collect()
+}
+
+fn count(messages: &[String], start: &str) -> usize {
+    messages.iter().filter(|message| message.starts_with(start)).count()
 }
 
 /// Runs `slow`, and while that is within the function that it is given, `warm` in another thread.
@@ -140,15 +143,12 @@ fn another_handle_adds_no_weights_and_its_memory_goes_with_it_or_with_the_model(
 #[test]
 fn growing_shapes_share_their_working_memory_and_their_kernels_and_keep_their_graphs() {
     let gpu = exclusive();
-    let (model, slow_work) = (scaler(&gpu, |_| ()), Arc::new(Mutex::new(Vec::new())));
-    let messages = Arc::clone(&slow_work);
-    let hook = move |message: &str| messages.lock().unwrap().push(message.to_owned());
-    let count = |start| slow_work.lock().unwrap().iter().filter(|x| x.starts_with(start)).count();
+    let model = scaler(&gpu, |_| ());
     assert_scales(&model, &gpu, 999);
     let lengths = (1000..4000).step_by(100);
     let twice = lengths.clone().chain(lengths);
-    observe(hook, || twice.for_each(|length| assert_scales(&model, &gpu, length)));
-    assert_eq!([count("loading the kernel"), count("capturing")], [0, 30]);
+    let messages = logged(|| twice.for_each(|length| assert_scales(&model, &gpu, length)));
+    assert_eq!(["loading the kernel", "capturing"].map(|start| count(&messages, start)), [0, 30]);
     // A run takes an input and an output, and arenas that double take under four times the last.
     assert!(gpu.allocated_bytes() < 4 * 2 * 4000 * 4, "{}", gpu.allocated_bytes());
 }
@@ -176,16 +176,16 @@ fn the_first_shape_compiles_the_kernels_of_the_others_and_the_plan_cache_remembe
 
     let (lazy, model) =
         (compile(CompileOptions::new().compile_ahead(false)), compile(CompileOptions::new()));
-    assert_eq!(count_messages("finding", || drop(lazy.run::<f16>(gpu, first).unwrap())), 0);
-    assert_ne!(count_messages("compiling", || drop(model.run::<f16>(gpu, first).unwrap())), 0);
+    assert_eq!(count(&logged(|| drop(lazy.run::<f16>(gpu, first).unwrap())), "finding"), 0);
+    assert_ne!(count(&logged(|| drop(model.run::<f16>(gpu, first).unwrap())), "compiling"), 0);
     let mut outputs = Vec::new();
     let run_others = || outputs.extend(others.iter().map(|x| model.run::<f16>(gpu, x).unwrap()));
-    assert_eq!(count_messages("loading the kernel", run_others), 0);
+    assert_eq!(count(&logged(run_others), "loading the kernel"), 0);
     for (x, y) in others.iter().zip(&outputs) {
         assert_close(gpu, y, &Array::download(gpu, &forward(x).unwrap()).unwrap());
     }
     let again = compile(CompileOptions::new());
-    assert_eq!(count_messages("finding", || drop(again.run::<f16>(gpu, first).unwrap())), 0);
+    assert_eq!(count(&logged(|| drop(again.run::<f16>(gpu, first).unwrap())), "finding"), 0);
 }
 
 #[test]
@@ -222,14 +222,9 @@ fn a_warm_call_goes_on_while_its_handle_plans_and_loads_a_kernel() {
 
 #[test]
 fn handles_that_need_one_plan_at_once_build_it_and_its_kernel_once() {
-    let (gpu, counts) = (exclusive(), Arc::new([0, 0].map(AtomicUsize::new)));
-    let (x, start) = (gpu.share(gpu.zeros::<f64>([13], ChannelsFirst).unwrap()), Barrier::new(4));
-    let (x, seen) = (x.unwrap(), Arc::clone(&counts));
-    let hook = move |message: &str| {
-        for (count, words) in seen.iter().zip(["loading the kernel", "runs as"]) {
-            count.fetch_add(message.contains(words).into(), Relaxed);
-        }
-    };
+    let gpu = exclusive();
+    let x = gpu.share(gpu.zeros::<f64>([13], ChannelsFirst).unwrap()).unwrap();
+    let start = Barrier::new(4);
     let call = |gpu: &Cudnn| {
         assert_eq!(gpu.download(&Unary::Cos.forward(gpu, &x).unwrap()).unwrap(), [1.0; 13]);
     };
@@ -238,12 +233,13 @@ fn handles_that_need_one_plan_at_once_build_it_and_its_kernel_once() {
         start.wait();
         call(&gpu);
     };
-    observe(hook, || {
+    let messages = logged(|| {
         thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(at_once))));
         // The kernel is not loaded again for another plan.
         call(&with_own_plans(&gpu));
     });
-    assert_eq!(counts.each_ref().map(|count| count.load(Relaxed)), [1, 2]);
+    let containing = |words| messages.iter().filter(|message| message.contains(words)).count();
+    assert_eq!(["loading the kernel", "runs as"].map(containing), [1, 2]);
 }
 
 #[test]
