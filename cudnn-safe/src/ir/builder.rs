@@ -132,8 +132,8 @@ impl RecipeBuilder<'_> {
     /// it lies along another dimension: a tiled transpose is then faster than scattered reads.
     pub(crate) fn coalesced(&mut self, region: Region, layout: Layout) -> Result<Region> {
         let packed = region.desc.packed(layout);
-        let transposes =
-            !region.desc.is_broadcast() && Transposition::between(region.desc, packed).is_some();
+        let transposes = !region.desc.is_broadcast()
+            && Transposition::between(region.desc, packed).is_some_and(|copy| !copy.is_of_planes());
         if transposes && self.has_room_for(packed.len() * region.data_type.bytes()) {
             self.stage_input(region, packed, region.data_type)
         } else {

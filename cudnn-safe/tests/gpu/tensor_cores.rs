@@ -64,12 +64,24 @@ fn few_unaligned_and_grouped_channels_are_right() {
 }
 
 #[test]
+fn rows_of_taps_that_lie_in_the_padding_add_nothing() {
+    let lease = shared();
+    let gpu = listing(&lease);
+    // Tiles lack the first row of taps, the last, or both, and one has pixels of two images.
+    let wide = Conv::new().dilation([13, 2]).padding([13, 2]);
+    check::<f16>(&gpu, wide, [2, 40, 21, 17], [24, 40, 3, 3], 0);
+    // The first and the last tiles see nothing but padding.
+    check::<f16>(&gpu, Conv::new().padding([12, 1]), [1, 16, 3, 16], [8, 16, 3, 3], 0);
+}
+
+#[test]
 fn both_gradients_are_right() {
     let lease = shared();
     let (gpu, grouped) = (listing(&lease), Conv::new().padding_asymmetric([2, 0], 1).groups(2));
     for (conv, x_dims, w_dims) in [
         (grouped, [2, 16, 7, 6], [48, 8, 3, 2]),
         (Conv::new(), [3, 136, 13, 12], [72, 136, 1, 1]),
+        (Conv::new().dilation([9, 1]).padding([8, 1]), [1, 8, 20, 17], [24, 8, 3, 3]),
         (Conv::new().stride(2).padding(1), [3, 3, 25, 24], [10, 3, 3, 3]),
         // Some inputs lie under no window, and the last phase has none at all.
         (Conv::new().stride([3, 4]).groups(2), [2, 32, 9, 3], [32, 16, 2, 1]),

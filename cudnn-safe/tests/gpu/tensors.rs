@@ -23,8 +23,8 @@ fn edges<T: Storable>() -> AnyArray {
     let floats = AnyArray::new([floats.len()], ChannelsFirst, &floats).unwrap();
     let integers = AnyArray::new([integers.len()], ChannelsFirst, &integers).unwrap();
     let values = [floats, integers].map(|array| array.to_vec::<T>(ChannelsFirst)).concat();
-    let values: Vec<T> = values.into_iter().cycle().take(2 * 9 * 11).collect();
-    AnyArray::new([2, 9, 11], ChannelsFirst, &values).unwrap()
+    let values: Vec<T> = values.into_iter().cycle().take(2 * 9 * 61).collect();
+    AnyArray::new([2, 9, 61], ChannelsFirst, &values).unwrap()
 }
 
 fn assert_converts<T: Storable, U: Storable>(gpu: &Cudnn) {
@@ -33,6 +33,23 @@ fn assert_converts<T: Storable, U: Storable>(gpu: &Cudnn) {
     for layout in LAYOUTS {
         let y = gpu.convert::<U>(x.downcast_ref::<T>().unwrap(), layout).unwrap();
         assert_eq!(gpu.download(&y).unwrap(), host.to_vec::<U>(layout), "{x:?} to {y:?}");
+    }
+}
+
+#[test]
+fn the_planes_of_an_image_are_interleaved() {
+    fn check<T: Storable, U: Storable>(gpu: &Cudnn, dims: [usize; 4]) {
+        let values = Vec::from_iter((0..dims.iter().product()).map(|at: usize| (at % 251) as u8));
+        let host = AnyArray::new(dims, ChannelsFirst, &values).unwrap();
+        let x = gpu.upload(dims, ChannelsFirst, &host.to_vec::<T>(ChannelsFirst)).unwrap();
+        let y = gpu.convert::<U>(&x, ChannelsLast).unwrap();
+        assert_eq!(gpu.download(&y).unwrap(), host.to_vec::<U>(ChannelsLast), "{x:?} to {y:?}");
+    }
+    let gpu = shared();
+    for dims in [[2, 3, 40, 56], [1, 2, 33, 35], [3, 4, 32, 32]] {
+        check::<f32, f16>(&gpu, dims);
+        check::<u8, u8>(&gpu, dims);
+        check::<f16, f64>(&gpu, dims);
     }
 }
 

@@ -21,6 +21,10 @@ struct Chunk {
     i32 row, column, term, count;
 };
 
+struct Span {
+    i32 first, end;
+};
+
 // LANES channels can be read at once. Unless WINDOWED, there is one tap and no padding.
 template <class T, bool WINDOWED, int LANES> struct Patches {
     const T* x;
@@ -42,6 +46,22 @@ template <class T, bool WINDOWED, int LANES> struct Patches {
         const i32 left = at.coordinates[1] * i32(across.stride) - i32(across.before);
         const u32 image = at.coordinates[3] * u32(image_stride) + group * u32(inputs);
         return {image + top * u32(down.x_stride) + left * u32(across.x_stride), top, left, pixel < i32(pixels)};
+    }
+
+    // The chunks that remain for the pixels from `first` to `last`, without the rows of taps that lie in the padding for
+    // all of them. With a wide dilation that is up to two thirds.
+    DEVICE Span chunks_inside(i32 first, i32 last) const {
+        const i32 per_row = i32(across.window.value) * i32(chunks.value);
+        Span rows = {0, i32(down.window.value)};
+        if (locate(first, 0, 0).coordinates[3] == locate(last, 0, 0).coordinates[3]) {
+            const i32 highest = window(first, 0).top, lowest = window(last, 0).top;
+            const auto is_outside = [&](i32 row) {
+                return lowest + row * i32(down.dilation) < 0 || highest + row * i32(down.dilation) >= i32(down.input);
+            };
+            _Pragma("unroll 1") while (rows.first < rows.end && is_outside(rows.first)) rows.first++;
+            _Pragma("unroll 1") while (rows.first < rows.end && is_outside(rows.end - 1)) rows.end--;
+        }
+        return {rows.first * per_row, rows.end * per_row};
     }
 
     DEVICE Chunk chunk(i32 index) const {

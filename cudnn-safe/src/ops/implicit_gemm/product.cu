@@ -2,6 +2,9 @@
 //
 // A block computes BLOCK / 2 pixels by 32 x BANDS channels of one group.
 
+// Asks for the 128 bytes around an address.
+DEVICE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // In the place of a prologue.
 struct Unchanged {
     i64 unused;
@@ -18,8 +21,12 @@ template <class T, class Tile, bool WINDOWED, int IN, int OUT, class Output, cla
     Patches<T, WINDOWED, IN> patches;
     const T* w;
     Output y;
+    // A packed tensor like `y` that the epilogue reads, or null.
+    const T* residual;
     // Channels are counted within a group, and `share` and `stages` in tiles of terms.
     i64 outputs, share, stages;
+    // Where the first tile of pixels starts, and the step to the next, which may be negative.
+    i64 first_pixel, pixel_step;
     Divisor splits, column_tiles, groups;
     Prologue prologue;
     Epilogue epilogue;
@@ -41,12 +48,14 @@ template <class T, class Tile, bool WINDOWED, int IN, int OUT, class Output, cla
         block.split = Tile::SPLIT ? splits.peel(index) : 0;
         block.channel = column_tiles.peel(index) * COLUMNS;
         block.group = groups.peel(index);
-        block.pixel = index * ROWS;
+        block.pixel = i32(first_pixel) + index * i32(pixel_step);
         Window windows[OWN_ROWS];
         UNROLL for (int i = 0; i < OWN_ROWS; i++) windows[i] = patches.window(block.pixel + own_row(i), block.group);
-        const int first = block.split * i32(share), count = Tile::STEPS < 4 ? 1 : i32(share);
+        const Span tiles = tiles_of(block);
+        const int first = tiles.first, count = tiles.end - tiles.first;
         if constexpr (Tile::SPLIT) asm volatile("barrier.cluster.arrive.relaxed.aligned;");
-        if (block.pixel == 0) prefetch_filters(block, first, count);
+        if (index == 0) prefetch_filters(block, first, count);
+        if (residual && block.split == 0) prefetch_residual(block);
         await_inputs();
 
         Sums sums = sum_tiles<BANDS, Tile::STAGES, STAGE_BYTES>(
@@ -55,6 +64,16 @@ template <class T, class Tile, bool WINDOWED, int IN, int OUT, class Output, cla
             [](Sums& sums, u8* stage) { multiply_tiles<T, Tile::STEPS>(sums, stage, stage + ROWS * ROW_BYTES); });
         if constexpr (Tile::SPLIT) finish_together(sums, block, (float4*)(shared + i32(stages) * STAGE_BYTES));
         else finish(sums, block);
+    }
+
+    // The tiles of terms that a block adds.
+    DEVICE Span tiles_of(Block block) const {
+        if constexpr (Tile::STEPS < 4) return {0, 1};
+        else if constexpr (Tile::SPLIT || !WINDOWED) return {block.split * i32(share), (block.split + 1) * i32(share)};
+        else {
+            const Span chunks = patches.chunks_inside(block.pixel, block.pixel + ROWS - 1);
+            return {chunks.first / 8, (chunks.end + 7) / 8};
+        }
     }
 
     DEVICE bool has_filter(Block block, i32 channel) const { return block.channel + channel < i32(outputs); }
@@ -66,9 +85,15 @@ template <class T, class Tile, bool WINDOWED, int IN, int OUT, class Output, cla
     DEVICE void prefetch_filters(Block block, int first, int count) const {
         _Pragma("unroll 1") for (int line = threadIdx.x; line < COLUMNS * count; line += BLOCK) {
             const u32 term = min((first + line / COLUMNS) * DEPTH, i32(patches.terms) - 1);
-            if (!has_filter(block, line % COLUMNS)) continue;
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(w + filter_offset(block, line % COLUMNS) + term));
+            if (has_filter(block, line % COLUMNS)) prefetch(w + filter_offset(block, line % COLUMNS) + term);
         }
+    }
+
+    // The residual comes into the L2 cache while the products are summed.
+    DEVICE void prefetch_residual(Block block) const {
+        const i32 pixel = block.pixel + threadIdx.x / 2, channel = block.channel + threadIdx.x % 2 * DEPTH;
+        if (pixel >= i32(patches.pixels) || channel >= min(block.channel + COLUMNS, i32(outputs))) return;
+        prefetch(residual + ((pixel * i32(groups.value) + block.group) * i32(outputs) + channel));
     }
 
     DEVICE void fetch(u8* stage, Block block, const Window (&windows)[OWN_ROWS], int tile) const {

@@ -71,6 +71,21 @@ impl ImplicitGemm {
         self.call(Tile::all_for(self.workload(), context.device)[0])
     }
 
+    /// Whether to start with the last pixels, which the kernel before has left in the L2 cache. The
+    /// next layer then finds the first ones there, as long as the two do not both run backwards.
+    /// Only a layer that reads more than it writes does, and few of those follow each other.
+    fn runs_backwards(&self) -> bool {
+        self.patches.x.desc.len() > self.y.desc.len()
+    }
+
+    /// A tensor of the epilogue that is as large as the result, and packed.
+    fn residual(&self) -> Option<Region> {
+        self.epilogue.tensors().into_iter().copied().find(|tensor| {
+            (tensor.desc.dims(), tensor.data_type) == (self.y.desc.dims(), self.y.data_type)
+                && tensor.desc.is_packed(Layout::ChannelsLast)
+        })
+    }
+
     fn call(&self, tile: Tile) -> Result<KernelCall> {
         let (&Self { patches, w, y, .. }, workload) = (self, self.workload());
         let output = index_space(y, lanes_dividing(workload.outputs, CHUNK));
@@ -86,6 +101,10 @@ impl ImplicitGemm {
             },
         };
         let (access, y_fields) = output.access(y, true);
+        let (first_pixel, pixel_step) = match self.runs_backwards() {
+            true => (workload.pixels.saturating_sub(1) / tile.rows * tile.rows, -(tile.rows as isize)),
+            false => (0, tile.rows as isize),
+        };
         let name = format!(
             "ImplicitGemm<{}, {}, {}, {}, {access}, {}, {}>",
             cuda_type(y.data_type),
@@ -108,9 +127,12 @@ impl ImplicitGemm {
                 .nested("patches", patches.arguments())
                 .input("w", w)
                 .nested("y", y_fields)
+                .input("residual", self.residual().unwrap_or(Region::null(y.desc, y.data_type)))
                 .size("outputs", workload.outputs)
                 .size("share", tile.share(workload))
                 .size("stages", tile.stages_used(workload))
+                .size("first_pixel", first_pixel)
+                .offset("pixel_step", pixel_step)
                 .divisor("splits", tile.splits)
                 .divisor("column_tiles", workload.outputs.div_ceil(tile.columns))
                 .divisor("groups", workload.groups)

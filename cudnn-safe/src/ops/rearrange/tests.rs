@@ -66,6 +66,7 @@ fn a_transposition_takes_the_widest_accesses_that_its_sizes_allow() {
     };
     let to_last = |dims| kernel(change_of_layout(dims, DataType::F16, DataType::F16));
     assert_eq!(to_last(&[2, 96, 28, 28]), "Transpose<i32, f16, f16, 64, 64, 8, 8, LoopNest<1, 2>>");
+    assert_eq!(to_last(&[2, 3, 40, 40]), "Transpose<i32, f16, f16, 4, 1024, 8, 1, LoopNest<1, 2>>");
     assert_eq!(to_last(&[2, 96, 3, 3]), "Transpose<i32, f16, f16, 256, 16, 1, 8, LoopNest<1, 2>>");
     assert!(to_last(&[2, 3, 28, 28]).contains("Assign"));
 

@@ -14,7 +14,9 @@ static TRANSPOSE: Source = Source { text: include_str!("transpose.cu"), includes
 const TO: usize = 0;
 const FROM: usize = 1;
 
-/// The rows and columns of a tile: for few rows, for few columns, and for any other matrix.
+/// The rows and columns of a tile: for the planes of an image, for few rows, for few columns, and
+/// for any other matrix.
+const PLANES_TILE: [usize; 2] = [4, 1024];
 const FLAT_TILE: [usize; 2] = [16, 256];
 const TALL_TILE: [usize; 2] = [256, 16];
 const SQUARE_TILE: [usize; 2] = [64, 64];
@@ -40,13 +42,21 @@ impl Transposition {
         let closer = |&at: &usize| (1..rows.strides[FROM]).contains(&others[at].strides[FROM]);
         let closest = (0..others.len()).filter(closer).min_by_key(|&at| others[at].strides[FROM]);
         let columns = others.remove(closest?);
-        let suits = rows.size.min(columns.size) >= MIN_SIDE && rows.size * columns.size >= MIN_AREA;
-        suits.then(|| Self { rows, columns, batch: LoopNest::new(others) })
+        let is_large = rows.size.min(columns.size) >= MIN_SIDE && rows.size * columns.size >= MIN_AREA;
+        let copy = Self { rows, columns, batch: LoopNest::new(others) };
+        (is_large || copy.is_of_planes()).then_some(copy)
+    }
+
+    /// Whether it interleaves a few long rows, such as an image's colours. A kernel that reads
+    /// those where they lie wastes no memory traffic, so it needs no copy first.
+    pub(crate) fn is_of_planes(&self) -> bool {
+        self.rows.size <= PLANES_TILE[0] && self.columns.size >= PLANES_TILE[1]
     }
 
     pub(super) fn call(&self, from: Region, to: Region) -> KernelCall {
         let Self { rows, columns, ref batch } = *self;
         let [height, width] = match (rows.size <= FLAT_TILE[0], columns.size <= TALL_TILE[1]) {
+            _ if self.is_of_planes() => PLANES_TILE,
             (true, _) => FLAT_TILE,
             (_, true) => TALL_TILE,
             _ => SQUARE_TILE,
