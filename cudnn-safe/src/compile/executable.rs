@@ -11,7 +11,7 @@ use super::{
     constants::NetConstants,
     planning,
     schedule::{self, BRANCHES, Buffer, Needs, Place, Placement, Step, Timeline},
-    variants::Launches,
+    variants::{self, Resizable},
 };
 use crate::{
     backend::{Arena, ExitGuard, Memory, Program, Replay, Task, Work},
@@ -69,10 +69,7 @@ impl Executable {
         load: impl FnOnce(&Net, &[Value]) -> Result<NetConstants>,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<Self> {
-        let (inputs, outputs) = (input_types(net)?, net.named_outputs().iter());
-        let outputs = outputs.map(|(name, value)| Ok((name.clone(), net.tensor_type(*value)?)));
-        let outputs = outputs.collect::<Result<_>>()?;
-
+        let (inputs, outputs) = (input_types(net)?, output_types(net)?);
         let started = Instant::now();
         let net = net.optimize(options)?;
         log::debug!("the optimised net is\n{net}");
@@ -118,8 +115,8 @@ impl Executable {
         })
     }
 
-    pub(super) fn launches(&self, policy: Policy) -> Launches {
-        Launches::new(&self.placement, [&self.inputs, &self.outputs], policy)
+    pub(super) fn launches(&self, policy: Policy) -> Vec<Resizable> {
+        variants::of_run(&self.placement, [&self.inputs, &self.outputs], policy)
     }
 
     pub(super) fn steps(&self) -> impl Iterator<Item = (&Step, &Work)> {
@@ -173,6 +170,11 @@ pub(super) fn input_types(net: &Net) -> Result<Named<TensorType>> {
         _ => None,
     };
     net.origins().filter_map(input).collect()
+}
+
+pub(super) fn output_types(net: &Net) -> Result<Named<TensorType>> {
+    let outputs = net.named_outputs().iter();
+    outputs.map(|(name, value)| Ok((name.clone(), net.tensor_type(*value)?))).collect()
 }
 
 fn needs(work: &Work) -> Needs {

@@ -102,7 +102,8 @@ impl<'a> Model<'a> {
     ///
     /// `build` is given the dimensions of each of `inputs`, and returns a net for just those. Large
     /// constants are on the GPU once if all the nets have clones of the same
-    /// [`AnyArray`](crate::AnyArray)s.
+    /// [`AnyArray`](crate::AnyArray)s. To [compile ahead](CompileOptions::compile_ahead), it is
+    /// also given a few made-up shapes, and should return an error for any that it cannot take.
     pub fn from_fn<E: Into<Box<dyn StdError + Send + Sync>>>(
         gpu: &Cudnn,
         options: &CompileOptions,

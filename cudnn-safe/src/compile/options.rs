@@ -38,6 +38,8 @@ impl CompileOptions {
 
     /// Whether a model whose shapes can change compiles, with its first shapes, the kernels that
     /// other sizes would need. That takes some seconds once, and the plan cache then keeps them.
+    /// The model's net is built for a few made-up shapes to find them.
+    ///
     /// It is on by default. Turn it off for a model that will only meet one or two shapes.
     pub fn compile_ahead(self, ahead: bool) -> Self {
         Self { is_lazy: !ahead, ..self }

@@ -1,7 +1,7 @@
 //! What a model has for all handles: an executable for each set of shapes, and what those share.
 
 use std::{
-    panic::{RefUnwindSafe, UnwindSafe},
+    panic::{RefUnwindSafe, UnwindSafe, catch_unwind},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -13,6 +13,7 @@ use super::{
     CompileOptions,
     constants::Constants,
     executable::{Executable, Named, input_types},
+    variants::Survey,
 };
 use crate::{
     backend::{Cache, Memory},
@@ -88,7 +89,9 @@ impl<'a> Specializer<'a> {
             require_shapes(&input_types(&blueprint.net)?, shapes)?;
             let (executable, bytes) = self.compile(gpu, &blueprint, progress)?;
             if self.lacks_variants.swap(false, Relaxed) {
-                executable.launches(gpu.options().policy).compile_variants(gpu);
+                let (first, net_for) = (shape_key(shapes), &|shapes: &_| self.sample(shapes));
+                Survey { first, options: &self.options, net_for }
+                    .compile(gpu, &executable.launches(gpu.options().policy));
             }
             Ok((executable, bytes))
         })
@@ -134,6 +137,13 @@ impl<'a> Specializer<'a> {
             declared.insert(name.clone(), memory);
         }
         Ok(())
+    }
+
+    /// The net for shapes that no run has asked for, so that no failure of the user's function counts.
+    fn sample(&self, shapes: &ShapeKey) -> Option<Net> {
+        let shapes = Vec::from_iter(shapes.iter().map(|(name, dims)| (&**name, &**dims)));
+        let source = &self.source;
+        Some(catch_unwind(|| source(&shapes)).ok()?.ok()?.net)
     }
 
     /// The executable, and its bytes.

@@ -76,6 +76,10 @@ pub(crate) trait Operation:
         None
     }
 
+    /// Puts each shape that its settings hold through `resize`, to suit operands of other sizes. The
+    /// first is the one that the others follow. `outputs` are the shapes that it has given so far.
+    fn resize(&mut self, _outputs: &Ports<TensorDesc>, _resize: &mut dyn FnMut(&mut TensorDesc)) {}
+
     /// How many products it sums, if that and not its memory traffic can decide its time.
     fn multiply_adds(&self, _: &Ports<TensorDesc>) -> usize {
         0
@@ -186,6 +190,17 @@ impl AnyOperation {
         let mut operation = self.0.dyn_clone();
         let scalars = operation.take_scalars();
         (Self(operation.into()), scalars)
+    }
+
+    /// A copy that is [resized](Operation::resize).
+    pub(crate) fn resized(
+        &self,
+        outputs: &Ports<TensorDesc>,
+        mut resize: impl FnMut(&mut TensorDesc),
+    ) -> Self {
+        let mut operation = self.0.dyn_clone();
+        operation.resize(outputs, &mut resize);
+        Self(operation.into())
     }
 
     pub(crate) fn is<T: Any>(&self) -> bool {

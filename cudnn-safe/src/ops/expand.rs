@@ -63,6 +63,12 @@ impl Operation for Expand {
         Some((self.view(x.desc).ok()?, 0))
     }
 
+    fn resize(&mut self, outputs: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        let mut y = outputs[Y];
+        resize(&mut y);
+        self.dims = y.dims().into();
+    }
+
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         let x = context.operand(X);
         rearrange::copy(context, x.view(self.view(x.desc)?), context.operand(Y))

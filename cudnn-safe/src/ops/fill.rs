@@ -84,6 +84,10 @@ impl Operation for Fill {
         Some(Expr::Scalar(VALUE).cast(self.data_type))
     }
 
+    fn resize(&mut self, _: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        resize(&mut self.desc);
+    }
+
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         context.elementwise(Y, &Expr::Scalar(VALUE))
     }

@@ -222,7 +222,7 @@ fn all_shapes_share_one_copy_of_the_folded_weights() {
 fn threads_share_a_model_and_each_shape_is_traced_once() {
     let (gpu, traces) = (shared(), AtomicUsize::new(0));
     let gpu = &*gpu;
-    let model = gpu.compile(|trace| {
+    let model = gpu.compile_with(&CompileOptions::new().compile_ahead(false), |trace| {
         traces.fetch_add(1, Ordering::Relaxed);
         let x = trace.input::<f32>("x", dims!["length"], ChannelsFirst)?;
         gpu.scale(&x, x.dims()[0] as f64)

@@ -98,7 +98,7 @@ fn assert_does_not_block(slow: impl FnOnce(Box<dyn Fn() + Send + Sync>), warm: i
 fn one_model_serves_threads_on_their_own_handles_and_traces_each_shape_once() {
     let (gpu, traces) = (shared(), AtomicUsize::new(0));
     let (gpu, network) = (&*gpu, Classifier::new(&gpu));
-    let model = gpu.compile(|trace| {
+    let model = gpu.compile_with(&CompileOptions::new().compile_ahead(false), |trace| {
         traces.fetch_add(1, Relaxed);
         network.forward(gpu, &trace.input("x", dims!["batch", 3, "side", "side"], ChannelsLast)?)
     });
@@ -186,6 +186,24 @@ fn the_first_shape_compiles_the_kernels_of_the_others_and_the_plan_cache_remembe
     }
     let again = compile(CompileOptions::new());
     assert_eq!(count(&logged(|| drop(again.run::<f16>(gpu, first).unwrap())), "finding"), 0);
+}
+
+#[test]
+fn a_function_may_fail_or_panic_at_the_sizes_that_are_only_sampled() {
+    let lease = shared();
+    let (gpu, seen) = (&lease.with_options(Options::new().no_plan_cache()), Mutex::new(Vec::new()));
+    let model = gpu.compile(|trace| {
+        let x = trace.input::<f32>("x", dims!["length"], ChannelsFirst)?;
+        seen.lock().unwrap().push(x.dims()[0]);
+        assert_ne!(x.dims(), [2], "a deliberate panic");
+        gpu.scale(&x.narrow(0, 0..3)?, 2.0)
+    });
+    let (model, x) =
+        (model.unwrap(), gpu.upload([4], ChannelsFirst, &[1.0_f32, 2.0, 3.0, 4.0]).unwrap());
+    assert_eq!(gpu.download(&model.run::<f32>(gpu, &x).unwrap()).unwrap(), [2.0, 4.0, 6.0]);
+    assert!([1, 2].iter().all(|length| seen.lock().unwrap().contains(length)), "{seen:?}");
+    let y = model.run::<f32>(gpu, &x.narrow(0, 1..4).unwrap()).unwrap();
+    assert_eq!(gpu.download(&y).unwrap(), [4.0, 6.0, 8.0]);
 }
 
 #[test]

@@ -88,8 +88,9 @@ impl Cudnn {
     ///
     /// If no input has a named dimension, `function` is called once and dropped, and with it any
     /// weights that it owns. Otherwise it is called now with 256 for each name, and again for each
-    /// new set of sizes, so it may read a tensor's dimensions and branch on them. A failure at 256
-    /// is not reported, since those sizes may never come.
+    /// new set of sizes, so it may read a tensor's dimensions and branch on them. The first run also
+    /// tries it at a few other sizes, to [compile ahead](CompileOptions::compile_ahead). A failure
+    /// at 256 or at those is not reported, since such sizes may never come.
     ///
     /// # Errors
     /// Those of `function`. Within it, whatever a net cannot hold fails with

@@ -7,72 +7,58 @@ use std::{iter, ops::Range};
 
 use crate::{
     error::{Result, ensure},
-    ir::{Access, AnyOperation, Operand, Ports, Problem, port::Y},
-    ops::{
-        attention::Attention, conv::ConvOfExpr, fused::Fused, reduce::FusedReduce, resize::Resize,
-    },
-    shape::{Layout, TensorDesc, TensorType},
+    ir::{Access, AnyOperation, Operand, Ports, Problem},
+    ops::attention::Attention,
+    shape::{Layout, TensorDesc},
 };
 
-/// The largest size to try, and the most elements that a tensor may then have.
-const LARGEST: usize = 4096;
+/// The most elements that a resized tensor may have.
 const MOST_ELEMENTS: usize = 1 << 27;
 
 #[derive(Clone, Eq, Hash, PartialEq)]
-pub(super) struct Resizable {
+pub(in crate::compile) struct Resizable {
     pub(super) problem: Problem,
-    /// For each operand, whether it is neither a constant nor state.
+    /// For each operand, whether its shape may follow those of the inputs.
     pub(super) varies: Vec<bool>,
 }
 
 impl Resizable {
-    /// With other batches, and with other sides or lengths. Those come both for one sample and for
-    /// two, since a kernel leaves out a dimension of size one.
-    pub(super) fn at_other_sizes(&self) -> Vec<Problem> {
-        let mut resized = Vec::from_iter(sizes(1).flat_map(|batch| self.scaled(0..1, [batch; 2])));
-        for sample in [1, 2].into_iter().flat_map(|batch| self.scaled(0..1, [batch; 2])) {
-            for dims in sample.sides() {
-                let pairs = iter::zip(sizes(2), sizes(2).skip(1));
-                resized.extend(pairs.flat_map(|pair| sample.scaled(dims.clone(), pair.into())));
-            }
-        }
-        resized.into_iter().map(|step| step.problem).collect()
+    pub(super) fn is_huge(&self) -> bool {
+        iter::zip(self.problem.operands.values(), &self.varies)
+            .any(|(x, &varies)| varies && x.desc.len() > MOST_ELEMENTS)
     }
 
     /// The tensor whose sizes the others follow. It is usually the first of the largest inputs.
     fn lead(&self) -> Option<TensorDesc> {
-        let Problem { operation, operands, .. } = &self.problem;
-        if let Some(fused) = operation.downcast_ref::<Fused>() {
-            return Some(fused.output.desc);
-        }
-        if let Some(fused) = operation.downcast_ref::<FusedReduce>() {
-            return Some(fused.over);
-        }
-        if operation.is::<Resize>() {
-            return Some(operands[Y].desc);
-        }
+        let (Problem { operation, operands, .. }, mut own) = (&self.problem, None);
+        operation.resized(&operands.map(|x| x.desc), |desc| own = own.or(Some(*desc)));
         let written = Vec::from_iter(self.problem.written());
         let inputs = (0..self.varies.len()).filter(|at| self.varies[*at] && !written.contains(at));
-        inputs.map(|at| operands.as_slice()[at].1.desc).rev().max_by_key(TensorDesc::len)
+        own.or_else(|| {
+            inputs.map(|at| operands.as_slice()[at].1.desc).rev().max_by_key(TensorDesc::len)
+        })
     }
 
     /// The dimensions that may be an image's sides or a sequence's length, in groups that vary
-    /// together. They come after the channels, or else before the features.
-    fn sides(&self) -> Vec<Range<usize>> {
+    /// together. They come after the channels, or else before the heads or the features.
+    pub(super) fn sides(&self) -> Vec<Range<usize>> {
         let Some(lead) = self.lead() else { return Vec::new() };
         let last = lead.rank().saturating_sub(1);
         let Problem { operation, operands, .. } = &self.problem;
         let is_attention = operation.is::<Attention>();
-        let is_image = operands.values().any(|x| x.desc.layout() == Layout::ChannelsLast);
-        let after_channels = 2..if is_attention { last } else { lead.rank() };
-        let before_features = (!is_attention && !is_image).then(|| 1..last.max(2));
-        let groups = iter::once(after_channels).chain(before_features);
-        groups.filter(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1))).collect()
+        let written = self.problem.written().map(|at| operands.as_slice()[at].1.desc);
+        let is_image = written.chain([lead]).any(|x| x.layout() == Layout::ChannelsLast);
+        let mut groups = vec![2..if is_attention { last } else { lead.rank() }];
+        if !is_attention && !is_image {
+            groups.extend([1..2].into_iter().chain((last > 2).then_some(1..last)));
+        }
+        groups.retain(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1)));
+        groups
     }
 
     /// With `last` for the last of the lead's `dims`, and `others` for those before. `None` if the
     /// operation does not allow that.
-    fn scaled(&self, dims: Range<usize>, [others, last]: [usize; 2]) -> Option<Self> {
+    pub(super) fn scaled(&self, dims: Range<usize>, [others, last]: [usize; 2]) -> Option<Self> {
         let lead = self.lead().filter(|lead| !lead.is_empty())?;
         let ratio =
             |(dim, &old): (usize, &usize)| match dims.contains(&dim) && (old > 1 || dim == 0) {
@@ -80,10 +66,9 @@ impl Resizable {
                 false => [1, 1],
             };
         let scaling = Scaling(lead.dims().iter().enumerate().map(ratio).collect());
-        let problem = self.problem_after(&scaling).ok()?;
-        let is_huge = iter::zip(problem.operands.values(), &self.varies)
-            .any(|(x, &varies)| varies && x.desc.len() > MOST_ELEMENTS);
-        (!is_huge && problem.check().is_ok()).then(|| Self { problem, varies: self.varies.clone() })
+        let step =
+            Self { problem: self.problem_after(&scaling).ok()?, varies: self.varies.clone() };
+        (!step.is_huge() && step.problem.check().is_ok()).then_some(step)
     }
 
     fn problem_after(&self, scaling: &Scaling) -> Result<Problem> {
@@ -124,31 +109,14 @@ impl Scaling {
         with_dims(desc, &dims)
     }
 
-    fn tensor(&self, tensor: TensorType) -> Result<TensorType> {
-        Ok(TensorType { desc: self.desc(tensor.desc)?, ..tensor })
-    }
-
-    /// Some operations hold shapes of their own.
     fn operation(&self, Problem { operation, operands, .. }: &Problem) -> Result<AnyOperation> {
-        Ok(if let Some(old) = operation.downcast_ref::<Fused>() {
-            AnyOperation::new(Fused { output: self.tensor(old.output)?, ..old.clone() })
-        } else if let Some(old) = operation.downcast_ref::<FusedReduce>() {
-            let (over, output) = (self.desc(old.over)?, self.tensor(old.output)?);
-            AnyOperation::new(FusedReduce { over, output, ..old.clone() })
-        } else if let Some(old) = operation.downcast_ref::<ConvOfExpr>() {
-            AnyOperation::new(ConvOfExpr { x: self.tensor(old.x)?, ..old.clone() })
-        } else if let Some(old) = operation.downcast_ref::<Resize>() {
-            AnyOperation::new(old.with_size_of(self.desc(operands[Y].desc)?))
-        } else {
-            operation.clone()
-        })
+        let mut outcome = Ok(());
+        let resized = operation.resized(&operands.map(|x| x.desc), |desc| match self.desc(*desc) {
+            Ok(new) => *desc = new,
+            Err(error) => outcome = Err(error),
+        });
+        outcome.map(|()| resized)
     }
-}
-
-/// Each is about an eighth above the last. Between them they suit vectors of every width.
-fn sizes(smallest: usize) -> impl Iterator<Item = usize> {
-    let sizes = iter::successors(Some(smallest), |size| Some(size + 1 + size / 8));
-    sizes.take_while(|&size| size <= LARGEST)
 }
 
 /// It keeps the order of `desc` in memory, its broadcasts, and the proportion of any gaps.

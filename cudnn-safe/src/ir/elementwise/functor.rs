@@ -59,7 +59,9 @@ impl IndexSpace {
             dims.iter().find(|&&dim| desc.dims()[dim] > 1).map_or(0, |&dim| desc.strides()[dim])
         };
         let strides: Vec<usize> = self.coordinates.iter().map(stride).collect();
-        let varies = strides.iter().rfold(0, |bits, &stride| 2 * bits + u32::from(stride > 0));
+        // An output repeats nothing, so a dimension of size one is no reason for another kernel.
+        let varies =
+            strides.iter().rfold(0, |bits, &stride| 2 * bits + u32::from(written || stride > 0));
         let vector = (aligned || self.lanes == 1)
             && strides[0] == 1
             && strides[1..].iter().all(|stride| stride.is_multiple_of(self.lanes));

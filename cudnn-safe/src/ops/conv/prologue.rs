@@ -55,6 +55,10 @@ impl Operation for ConvOfExpr {
         Ok(self.conv.output_shapes(&inputs.clone().with(X, x))?.with(X, x))
     }
 
+    fn resize(&mut self, _: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        resize(&mut self.x.desc);
+    }
+
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         let (pass, prologue) = (self.conv.pass(context)?, self.bind(context)?);
         let apart = self.conv.recipes(context)?.into_iter();

@@ -43,6 +43,10 @@ impl Operation for Fused {
         Some(self.expr.clone())
     }
 
+    fn resize(&mut self, _: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        resize(&mut self.output.desc);
+    }
+
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         elementwise_by_channel(context, Y, &self.expr)
     }

@@ -102,7 +102,9 @@ impl ImplicitGemm {
         };
         let (access, y_fields) = output.access(y, true);
         let (first_pixel, pixel_step) = match self.runs_backwards() {
-            true => (workload.pixels.saturating_sub(1) / tile.rows * tile.rows, -(tile.rows as isize)),
+            true => {
+                (workload.pixels.saturating_sub(1) / tile.rows * tile.rows, -(tile.rows as isize))
+            }
             false => (0, tile.rows as isize),
         };
         let name = format!(

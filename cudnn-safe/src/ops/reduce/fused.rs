@@ -50,6 +50,11 @@ impl Operation for FusedReduce {
         Ok([(Y, y)].into())
     }
 
+    fn resize(&mut self, _: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        resize(&mut self.over);
+        resize(&mut self.output.desc);
+    }
+
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {
         let (operands, y) = (Ports::from_iter(context.operands()), context.operand(Y));
         let repeated =

@@ -1,10 +1,7 @@
 //! The description of a resizing.
 
 use super::filter::Filter;
-use crate::{
-    ir::Real,
-    shape::{Spatial, TensorDesc},
-};
+use crate::{ir::Real, shape::Spatial};
 
 /// Resizes the one to three spatial dimensions of a tensor, as PyTorch's `interpolate` and ONNX's
 /// `Resize` do. In a [`Net`](crate::Net) it takes `x` and gives `y`.
@@ -138,11 +135,6 @@ impl Resize {
     /// is what ONNX's `keep_aspect_ratio_policy` needs.
     pub fn size(self, size: impl Into<Spatial>) -> Self {
         Self { size: Some(size.into()), ..self }
-    }
-
-    /// If it has a [size](Self::size), it gets that of `y` instead.
-    pub(crate) fn with_size_of(self, y: TensorDesc) -> Self {
-        Self { size: self.size.map(|_| Spatial::each(y.spatial())), ..self }
     }
 
     /// Multiplies every spatial dimension by `scale`, and rounds the sizes down.

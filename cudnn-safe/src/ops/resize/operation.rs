@@ -9,7 +9,7 @@ use crate::{
         port::{DX, DY, X, Y},
         public_operation,
     },
-    shape::TensorDesc,
+    shape::{Spatial, TensorDesc},
 };
 
 public_operation!(Resize);
@@ -45,6 +45,12 @@ impl Operation for Resize {
 
     fn output_shapes(&self, inputs: &Ports<TensorDesc>) -> Result<Ports<TensorDesc>> {
         Ok([(Y, Geometry::new(self, inputs[X])?.y)].into())
+    }
+
+    fn resize(&mut self, outputs: &Ports<TensorDesc>, resize: &mut dyn FnMut(&mut TensorDesc)) {
+        let mut y = outputs[Y];
+        resize(&mut y);
+        self.size = self.size.map(|_| Spatial::each(y.spatial()));
     }
 
     fn recipes(&self, context: RecipeContext) -> Result<Vec<Recipe>> {

@@ -42,7 +42,8 @@ impl Transposition {
         let closer = |&at: &usize| (1..rows.strides[FROM]).contains(&others[at].strides[FROM]);
         let closest = (0..others.len()).filter(closer).min_by_key(|&at| others[at].strides[FROM]);
         let columns = others.remove(closest?);
-        let is_large = rows.size.min(columns.size) >= MIN_SIDE && rows.size * columns.size >= MIN_AREA;
+        let is_large =
+            rows.size.min(columns.size) >= MIN_SIDE && rows.size * columns.size >= MIN_AREA;
         let copy = Self { rows, columns, batch: LoopNest::new(others) };
         (is_large || copy.is_of_planes()).then_some(copy)
     }
