@@ -75,8 +75,8 @@ pub(super) fn of_net(
 
 /// The distinct launches of `nets` that depend on the shapes.
 ///
-/// A constant does so too, as a mask or a table of positions does, if not all the nets have one of
-/// its shape.
+/// A constant may do so too, as a mask or a table of positions does, unless all the nets have one of
+/// its shape. A launch that reads such a constant comes twice: with it fixed, and with it varying.
 pub(super) fn that_vary(nets: &[Vec<Resizable>]) -> Vec<Resizable> {
     let dims = |x: &Operand| x.desc.dims().to_vec();
     let constants = |net: &Vec<Resizable>| -> HashSet<_> {
@@ -85,11 +85,13 @@ pub(super) fn that_vary(nets: &[Vec<Resizable>]) -> Vec<Resizable> {
         operands.filter(|(_, varies)| !**varies).map(|(x, _)| dims(x)).collect()
     };
     let weights = nets.iter().map(constants).reduce(|all, own| &all & &own).unwrap_or_default();
-    let (mut launches, mut seen) = (nets.concat(), HashSet::new());
-    for Resizable { problem, varies } in &mut launches {
-        iter::zip(varies, problem.operands.values())
-            .for_each(|(varies, x)| *varies |= !weights.contains(&dims(x)));
-    }
-    launches.retain(|launch| launch.varies.contains(&true) && seen.insert(launch.clone()));
-    launches
+    let with_constants = |Resizable { problem, varies }: &Resizable| {
+        let operands = iter::zip(problem.operands.values(), varies);
+        let varies = operands.map(|(x, &varies)| varies || !weights.contains(&dims(x))).collect();
+        Resizable { problem: problem.clone(), varies }
+    };
+    let mut seen = HashSet::new();
+    let launches =
+        nets.iter().flatten().flat_map(|launch| [launch.clone(), with_constants(launch)]);
+    launches.filter(|launch| launch.varies.contains(&true) && seen.insert(launch.clone())).collect()
 }

@@ -48,12 +48,11 @@ impl Resizable {
         let is_attention = operation.is::<Attention>();
         let written = self.problem.written().map(|at| operands.as_slice()[at].1.desc);
         let is_image = written.chain([lead]).any(|x| x.layout() == Layout::ChannelsLast);
-        let mut groups = vec![2..if is_attention { last } else { lead.rank() }];
-        if !is_attention && !is_image {
-            groups.extend([1..2].into_iter().chain((last > 2).then_some(1..last)));
-        }
-        groups.retain(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1)));
-        groups
+        let after_channels = 2..if is_attention { last } else { lead.rank() };
+        let before_features =
+            [1..2, 1..last.max(2)].into_iter().filter(|_| !is_attention && !is_image);
+        let groups = iter::once(after_channels).chain(before_features);
+        groups.filter(|dims| dims.clone().any(|dim| lead.dims().get(dim) > Some(&1))).collect()
     }
 
     /// With `last` for the last of the lead's `dims`, and `others` for those before. `None` if the
