@@ -68,7 +68,9 @@ impl Survey<'_> {
     /// A call of each distinct kernel.
     fn variants(&self, policy: Policy, device: DeviceProperties) -> Vec<KernelCall> {
         let (launches, mut seen) = (self.launches(policy, device), HashSet::new());
-        let sweeps = launches.iter().flat_map(Sweep::all_of);
+        let only_batch =
+            samples::resized(&self.first).all(|shapes| (self.net_for)(&shapes).is_none());
+        let sweeps = launches.iter().flat_map(|step| Sweep::all_of(step, only_batch));
         let sweeps = Vec::from_iter(sweeps.filter(|sweep| seen.insert(sweep.key())));
         let variants = Mutex::new(Vec::<KernelCall>::new());
         let add = |problem: &Problem| -> Vec<usize> {

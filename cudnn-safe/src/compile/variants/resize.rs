@@ -39,15 +39,18 @@ impl Resizable {
         })
     }
 
+    pub(super) fn is_of_images(&self) -> bool {
+        let written = self.problem.written().map(|at| self.problem.operands.as_slice()[at].1.desc);
+        written.chain(self.lead()).any(|x| x.layout() == Layout::ChannelsLast)
+    }
+
     /// The dimensions that may be an image's sides or a sequence's length, in groups that vary
     /// together. They come after the channels, or else before the heads or the features.
     pub(super) fn sides(&self) -> Vec<Range<usize>> {
         let Some(lead) = self.lead() else { return Vec::new() };
         let last = lead.rank().saturating_sub(1);
-        let Problem { operation, operands, .. } = &self.problem;
-        let is_attention = operation.is::<Attention>();
-        let written = self.problem.written().map(|at| operands.as_slice()[at].1.desc);
-        let is_image = written.chain([lead]).any(|x| x.layout() == Layout::ChannelsLast);
+        let (is_attention, is_image) =
+            (self.problem.operation.is::<Attention>(), self.is_of_images());
         let after_channels = 2..if is_attention { last } else { lead.rank() };
         let before_features =
             [1..2, 1..last.max(2)].into_iter().filter(|_| !is_attention && !is_image);

@@ -20,9 +20,7 @@ const MOST_ELEMENTS: usize = 1 << 25;
 
 /// `first`, and the same with other sides or lengths, each also in other batches.
 pub(super) fn around(first: &ShapeKey) -> BTreeSet<ShapeKey> {
-    let rank = largest(first).len();
-    // With channels first, and with channels last.
-    let images = [2..rank, 1..rank.saturating_sub(1)].map(|sides| with_size(first, sides, EVEN, 1));
+    let images = sides(first).map(|sides| with_size(first, sides, EVEN, 1));
     let sequences = LENGTHS.map(|length| with_size(first, 1..2, length, 1));
     let mut samples = BTreeSet::new();
     for shapes in images.iter().chain(&sequences).chain([first]) {
@@ -34,6 +32,24 @@ pub(super) fn around(first: &ShapeKey) -> BTreeSet<ShapeKey> {
         samples.insert(shapes.clone());
     }
     samples
+}
+
+/// A model that takes none of these most likely has only its batch free.
+pub(super) fn resized(first: &ShapeKey) -> impl Iterator<Item = ShapeKey> {
+    let dims = largest(first);
+    let groups = (1..dims.len()).map(|dim| dim..dim + 1).chain(sides(first));
+    let groups = groups.filter(|group| !group.is_empty());
+    let pairs =
+        groups.flat_map(|group| [EVEN, 2 * dims[group.start]].map(|size| (group.clone(), size)));
+    pairs
+        .map(|(group, size)| with_size(first, group, size, 1))
+        .filter(move |shapes| shapes != first)
+}
+
+/// Those of an image with channels first, and with channels last.
+fn sides(shapes: &ShapeKey) -> [Range<usize>; 2] {
+    let rank = largest(shapes).len();
+    [2..rank, 1..rank.saturating_sub(1)]
 }
 
 fn large_batch(dims: &[usize]) -> usize {

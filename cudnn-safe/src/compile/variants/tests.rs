@@ -3,7 +3,9 @@ use crate::{
     Activation, AnyArray, Attention, Binary, CompileOptions, Conv, DataType, Layout, Linear, Net,
     Pool, Resize, Result, TensorDesc,
     compile::specializer::{ShapeKey, shape_key},
-    dims, f16,
+    dims,
+    error::ensure,
+    f16,
     ir::{DeviceProperties, KernelCall, Policy, Recipe, Value},
     net::{Concat, Expand, Permute, Slice},
 };
@@ -93,6 +95,13 @@ fn kernels(network: Network, dims: &[usize], device: DeviceProperties) -> Vec<Ke
     Vec::from_iter(of_each).iter().flat_map(Recipe::kernels).cloned().collect()
 }
 
+/// Those that it compiles ahead, if these are its first sizes.
+fn variants(network: Network, first: &[usize], device: DeviceProperties) -> Vec<KernelCall> {
+    let net_for = &|shapes: &ShapeKey| network(&shapes[0].1).ok();
+    Survey { first: shape_key(&[("x", first)]), options: &CompileOptions::new(), net_for }
+        .variants(Policy::default(), device)
+}
+
 fn missing(wanted: &[KernelCall], known: &[KernelCall]) -> Vec<String> {
     let is_new = |call: &&KernelCall| !known.iter().any(|other| other.is_same_kernel(call));
     wanted.iter().filter(is_new).map(ToString::to_string).collect()
@@ -108,11 +117,7 @@ fn assert_foresees(
     let others = (0..40).map(|at| [1 + at % 3 * at, 40 + at * 53 % 500, 48 + at * 71 % 400]);
     let wanted = Vec::from_iter(others.flat_map(|sizes| kernels(network, &shape(sizes), device)));
     for first in [[1, 224, 224], [48, 97, 130]].map(shape) {
-        let net_for = &|shapes: &ShapeKey| network(&shapes[0].1).ok();
-        let survey =
-            Survey { first: shape_key(&[("x", &first)]), options: &CompileOptions::new(), net_for };
-        let (own, variants) =
-            (kernels(network, &first, device), survey.variants(Policy::default(), device));
+        let (own, variants) = (kernels(network, &first, device), variants(network, &first, device));
         assert_eq!(missing(&wanted, &variants), [""; 0]);
         assert!(variants.len() < 8 * own.len(), "{} for {}", variants.len(), own.len());
         assert_ne!(missing(&wanted, &own), [""; 0], "the other sizes need no variant");
@@ -137,6 +142,19 @@ fn the_first_sizes_foresee_the_steps_that_the_passes_give_only_to_others() {
 #[test]
 fn the_first_sizes_of_an_encoder_foresee_the_kernels_of_all_others() {
     assert_foresees(encoder, |[batch, length, _]| [batch, length, 4, 64], HOPPER);
+}
+
+#[test]
+fn images_of_a_fixed_size_take_fewer_variants_and_still_any_batch() {
+    let fixed: Network = |dims| {
+        ensure!(dims[1..] == [3, 96, 96], "the images are 96×96");
+        detector(dims)
+    };
+    let wanted =
+        Vec::from_iter((1..60).flat_map(|batch| kernels(fixed, &[batch, 3, 96, 96], HOPPER)));
+    let [few, all] = [fixed, detector].map(|network| variants(network, &[1, 3, 96, 96], HOPPER));
+    assert_eq!(missing(&wanted, &few), [""; 0]);
+    assert!(few.len() < all.len(), "{} and {}", few.len(), all.len());
 }
 
 #[test]
