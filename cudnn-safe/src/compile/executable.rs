@@ -1,14 +1,11 @@
 //! A net for one set of input shapes, with all its steps planned.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use super::{
     CompileOptions,
     constants::NetConstants,
+    interface::{Named, input_types, output_types},
     planning,
     schedule::{self, BRANCHES, Buffer, Needs, Place, Placement, Step, Timeline},
     variants::{self, Resizable},
@@ -17,16 +14,13 @@ use crate::{
     backend::{Arena, ExitGuard, Memory, Program, Replay, Task, Work},
     error::Result,
     handle::Cudnn,
-    ir::{Access, Net, NetBuilder, Origin, Policy, Value},
+    ir::{Access, Net, Policy, Value},
     shape::TensorType,
 };
 
 /// Allowances for the memory that a step takes in an executable, and in a CUDA graph.
 const STEP_BYTES: usize = 2 << 10;
 const NODE_BYTES: usize = 16 << 10;
-
-/// Tensors by their names.
-pub(super) type Named<T> = BTreeMap<String, T>;
 
 /// It runs on any handle of its GPU.
 pub(super) struct Executable {
@@ -161,20 +155,6 @@ impl Executable {
         let (arena_bytes, executable) = (arena.bytes(), Arc::clone(self));
         Ok(Instance { replay, inputs, outputs, arena_bytes, executable })
     }
-}
-
-/// The inputs of a net whose shapes are known.
-pub(super) fn input_types(net: &Net) -> Result<Named<TensorType>> {
-    let input = |(value, origin): (_, &Origin)| match origin {
-        Origin::Input { name, .. } => Some(net.tensor_type(value).map(|x| (name.clone(), x))),
-        _ => None,
-    };
-    net.origins().filter_map(input).collect()
-}
-
-pub(super) fn output_types(net: &Net) -> Result<Named<TensorType>> {
-    let outputs = net.named_outputs().iter();
-    outputs.map(|(name, value)| Ok((name.clone(), net.tensor_type(*value)?))).collect()
 }
 
 fn needs(work: &Work) -> Needs {

@@ -15,6 +15,7 @@ mod chain;
 mod constants;
 mod executable;
 mod gradient;
+mod interface;
 mod layer;
 mod model;
 mod optimize;

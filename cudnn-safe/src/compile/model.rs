@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, error::Error as StdError, fmt, sync::Arc};
 
 use super::{
     CompileOptions,
-    executable::{Named, input_types},
+    interface::{Named, Shapes, input_types, require_shapes, shape_of},
     profile::{self, StepProfile},
     runner::Runner,
-    specializer::{Blueprint, Shapes, Source, Specializer, require_shapes, shape_of},
+    specializer::{Blueprint, Source, Specializer},
 };
 use crate::{
     backend::Memory,

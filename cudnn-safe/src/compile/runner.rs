@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::{
-    executable::{Instance, Named},
-    specializer::{LIMIT, ShapeKey, Shapes, Specializer, shape_key},
+    executable::Instance,
+    interface::{Named, ShapeKey, Shapes, shape_key},
+    specializer::{LIMIT, Specializer},
 };
 use crate::{
     backend::{Arena, Cache, Memory},

@@ -12,25 +12,21 @@ use std::{
 use super::{
     CompileOptions,
     constants::Constants,
-    executable::{Executable, Named, input_types},
+    executable::Executable,
+    interface::{Named, ShapeKey, Shapes, input_types, require_shapes, shape_key},
     variants::Survey,
 };
 use crate::{
     backend::{Cache, Memory},
-    error::{Result, ensure, invalid},
+    error::{Result, ensure},
     handle::Cudnn,
     ir::{AnyArray, Net, NetBuilder, Origin, port::Y},
     ops::fill::Fill,
-    shape::{Layout, TensorType},
+    shape::Layout,
 };
 
 /// The [bytes](Executable::bytes) that a model keeps of executables, and on each handle of graphs.
 pub(super) const LIMIT: usize = 1 << 30;
-
-/// The dimensions of each input, in the order of their names.
-pub(super) type Shapes<'a> = [(&'a str, &'a [usize])];
-
-pub(super) type ShapeKey = Vec<(String, Vec<usize>)>;
 
 /// Gives the net for a set of shapes.
 pub(super) type Source<'a> = Box<dyn FnMut(&Shapes) -> Result<Blueprint> + Send + 'a>;
@@ -167,23 +163,4 @@ impl<'a> Specializer<'a> {
 /// A panic in the user's function comes before anything is changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn shape_key(shapes: &Shapes) -> ShapeKey {
-    shapes.iter().map(|&(name, dims)| (name.into(), dims.into())).collect()
-}
-
-/// Checks that `shapes` are those of `inputs`.
-pub(super) fn require_shapes(inputs: &Named<TensorType>, shapes: &Shapes) -> Result<()> {
-    for &(name, dims) in shapes {
-        let unknown = || invalid!("there is no input {name:?}, only {:?}", inputs.keys());
-        let wanted = inputs.get(name).ok_or_else(unknown)?.desc.dims();
-        ensure!(dims == wanted, "the input {name:?} is {dims:?}, but must be {wanted:?}");
-    }
-    inputs.keys().try_for_each(|name| shape_of(shapes, name).map(drop))
-}
-
-pub(super) fn shape_of<'a>(shapes: &Shapes<'a>, input: &str) -> Result<&'a [usize]> {
-    let found = shapes.binary_search_by_key(&input, |(name, _)| name);
-    found.map(|index| shapes[index].1).map_err(|_| invalid!("the input {input:?} is missing"))
 }

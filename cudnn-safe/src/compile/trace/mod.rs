@@ -12,7 +12,8 @@ use std::{error::Error as StdError, fmt, marker::PhantomData};
 use self::translate::{Captured, Declaration, translate};
 use super::{
     CompileOptions, Model,
-    specializer::{Blueprint, Shapes, shape_of},
+    interface::{Shapes, shape_of},
+    specializer::Blueprint,
 };
 use crate::{
     backend::{Event, Memory, Tracing},

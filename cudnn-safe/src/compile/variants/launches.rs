@@ -7,7 +7,7 @@ use crate::{
     compile::{
         CompileOptions,
         analysis::{find_constants, is_constant},
-        executable::{Named, input_types, output_types},
+        interface::{Named, input_types, output_types},
         schedule::{Buffer, Place, Placement, WRITE_IN_PLACE, place},
     },
     error::Result,

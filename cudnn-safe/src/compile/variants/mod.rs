@@ -21,7 +21,7 @@ use std::{
 
 use self::sweep::Sweep;
 pub(super) use self::{launches::of_run, resize::Resizable};
-use super::{CompileOptions, specializer::ShapeKey};
+use super::{CompileOptions, interface::ShapeKey};
 use crate::{
     backend::{DiskCache, ExitGuard, load_together, on_all_cores},
     handle::Cudnn,

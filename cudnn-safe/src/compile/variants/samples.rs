@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use crate::compile::specializer::ShapeKey;
+use crate::compile::interface::ShapeKey;
 
 /// A side that stays even however often a network halves it.
 const EVEN: usize = 128;

@@ -2,7 +2,7 @@ use super::{Survey, launches, likely, resize::with_dims, samples};
 use crate::{
     Activation, AnyArray, Attention, Binary, CompileOptions, Conv, DataType, Layout, Linear, Net,
     Pool, Resize, Result, TensorDesc,
-    compile::specializer::{ShapeKey, shape_key},
+    compile::interface::{ShapeKey, shape_key},
     dims,
     error::ensure,
     f16,

@@ -10,7 +10,7 @@ use std::{
 use super::strided::Contents;
 use crate::{
     backend::{Event, Memory, TracedKernel},
-    compile::{executable::Named, specializer::Blueprint},
+    compile::{interface::Named, specializer::Blueprint},
     error::{Result, ensure, invalid},
     handle::Cudnn,
     ir::{Access, AnyArray, AnyOperation, Net, NetBuilder, Operand, Ports, Value},
