@@ -92,7 +92,9 @@ fn a_conversion_may_round_but_never_overflows_wraps_or_truncates() {
     let long = |value: i64| vector(Dtype::I64, &value.to_le_bytes());
     assert_eq!(read::<f16>(&single(0.1)).unwrap(), [f16::from_f32(0.1)]);
     assert_eq!(read::<f16>(&single(f32::NEG_INFINITY)).unwrap(), [f16::NEG_INFINITY]);
+    assert!(read::<bf16>(&single(f32::NAN)).unwrap()[0].is_nan());
     assert_eq!(read::<i8>(&single(-128.0)).unwrap(), [-128]);
+    assert_eq!(read::<i8>(&long(-1)).unwrap(), [-1]);
     assert_eq!(read::<bool>(&long(1)).unwrap(), [true]);
     assert_eq!(read::<i64>(&long(i64::MAX)).unwrap(), [i64::MAX]);
 
@@ -100,6 +102,8 @@ fn a_conversion_may_round_but_never_overflows_wraps_or_truncates() {
         read::<f16>(&single(1e5)),
         "100000.0, which f16 does not\n  fix: read it as f32",
     );
+    assert_refused(read::<bf16>(&single(f32::MAX)), "which bf16 does not");
+    assert_refused(read::<f32>(&vector(Dtype::F64, &1e39_f64.to_le_bytes())), "which f32 does not");
     assert_refused(read::<f16>(&long(100_000)), "which f16 does not");
     for value in [0.5, f32::NAN, f32::INFINITY, 2.0_f32.powi(63)] {
         assert_refused(read::<i64>(&single(value)), "which i64 does not");

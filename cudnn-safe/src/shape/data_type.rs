@@ -38,6 +38,7 @@ impl DataType {
     }
 
     /// Whether it is one of the four floating-point types.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }

@@ -171,7 +171,11 @@ impl TensorDesc {
     /// Where each element lies, in row-major order.
     pub(crate) fn offsets(self) -> impl Iterator<Item = usize> {
         let (mut index, mut next) = ([0; MAX_RANK], 0);
-        (0..self.len()).map(move |_| {
+        let is_row_major = self.is_packed(Layout::ChannelsFirst);
+        (0..self.len()).map(move |position| {
+            if is_row_major {
+                return position;
+            }
             let offset = next;
             for dim in (0..self.rank).rev() {
                 if index[dim] + 1 < self.dims[dim] {

@@ -69,17 +69,22 @@ mod sealed {
 
         #[doc(hidden)]
         fn to_exact(self) -> Number;
+
+        #[doc(hidden)]
+        fn is_finite_number(self) -> bool;
     }
 }
 
-/// `$variant: $type`, the primitive that `as` converts to, and the way from there.
+/// `$variant: $type`, the primitive that `as` converts to, the way from there, and the test for a
+/// finite value. They are inlined, since loops over all of a model's weights call them.
 macro_rules! numbers {
-    ($($variant:ident: $type:ty, $kind:ident, $primitive:ty, $narrow:expr;)*) => {$(
+    ($($variant:ident: $type:ty, $kind:ident, $primitive:ty, $narrow:expr, $finite:expr;)*) => {$(
         impl Storable for $type {}
 
         impl sealed::Sealed for $type {
             const TYPE: DataType = DataType::$variant;
 
+            #[inline]
             fn from_exact(number: Number) -> Self {
                 $narrow(match number {
                     Number::Float(value) => value as $primitive,
@@ -87,8 +92,14 @@ macro_rules! numbers {
                 })
             }
 
+            #[inline]
             fn to_exact(self) -> Number {
                 Number::$kind(self.into())
+            }
+
+            #[inline]
+            fn is_finite_number(self) -> bool {
+                $finite(self)
             }
         }
     )*};
@@ -97,14 +108,14 @@ macro_rules! numbers {
 // The half types round through `f32`, as on the GPU and in PyTorch. half's `from_f64` truncates
 // before it rounds.
 numbers! {
-    F16: f16, Float, f32, f16::from_f32;
-    Bf16: bf16, Float, f32, bf16::from_f32;
-    F32: f32, Float, f32, identity;
-    F64: f64, Float, f64, identity;
-    U8: u8, Integer, u8, identity;
-    I8: i8, Integer, i8, identity;
-    I32: i32, Integer, i32, identity;
-    I64: i64, Integer, i64, identity;
+    F16: f16, Float, f32, f16::from_f32, f16::is_finite;
+    Bf16: bf16, Float, f32, bf16::from_f32, bf16::is_finite;
+    F32: f32, Float, f32, identity, f32::is_finite;
+    F64: f64, Float, f64, identity, f64::is_finite;
+    U8: u8, Integer, u8, identity, |_| true;
+    I8: i8, Integer, i8, identity, |_| true;
+    I32: i32, Integer, i32, identity, |_| true;
+    I64: i64, Integer, i64, identity, |_| true;
 }
 
 impl Storable for bool {}
@@ -118,6 +129,10 @@ impl sealed::Sealed for bool {
 
     fn to_exact(self) -> Number {
         Number::Integer(self.into())
+    }
+
+    fn is_finite_number(self) -> bool {
+        true
     }
 }
 

@@ -44,10 +44,9 @@ macro_rules! types {
             /// The elements, where the packed `desc`, which has their dimensions, puts them.
             pub(super) fn decode<T: Storable>(self, desc: TensorDesc) -> Result<Vec<T>> {
                 match self.dtype {
-                    $(Dtype::$dtype => self.decode_with(desc, |bytes| {
-                        let value: $holder = $decode(bytes);
-                        self.checked(value)
-                    }),)*
+                    $(Dtype::$dtype => {
+                        self.decode_with(desc, |bytes| -> $holder { $decode(bytes) })
+                    })*
                     other => Err(unsupported(other)),
                 }
             }
@@ -77,10 +76,10 @@ types! {
 }
 
 impl Encoded<'_> {
-    fn decode_with<T: Storable, const N: usize>(
+    fn decode_with<S: Storable, T: Storable, const N: usize>(
         self,
         desc: TensorDesc,
-        decode: impl Fn([u8; N]) -> Result<T>,
+        decode: impl Fn([u8; N]) -> S,
     ) -> Result<Vec<T>> {
         let (mut values, mut places) = (try_filled(desc, T::default())?, desc.offsets());
         let mut buffer = vec![[0; N]; desc.len().min(CHUNK)];
@@ -88,32 +87,46 @@ impl Encoded<'_> {
             let chunk = &mut buffer[..CHUNK.min(desc.len() - first)];
             self.file.read_at(self.offset + first * N, chunk.as_flattened_mut())?;
             for (&bytes, place) in chunk.iter().zip(&mut places) {
-                values[place] = decode(bytes)?;
+                let saved = decode(bytes);
+                let converted = cast(saved);
+                if self.wrapped(saved).is_some() || !is_faithful(saved, converted) {
+                    return Err(self.refusal(saved, T::TYPE));
+                }
+                values[place] = converted;
             }
         }
         Ok(values)
     }
 
-    /// Converts `value`, unless that does more than round it to a floating-point type.
-    fn checked<S: Storable, T: Storable>(self, value: S) -> Result<T> {
-        if let (Dtype::U64, Number::Integer(wrapped @ ..0)) = (self.dtype, value.to_exact()) {
-            return Err(invalid!("it holds {}, which is past the range of i64", wrapped as u64));
+    /// The `U64` that became `saved`, if that is negative.
+    fn wrapped<S: Storable>(self, saved: S) -> Option<u64> {
+        let is_unsigned = S::TYPE == DataType::I64 && self.dtype == Dtype::U64;
+        is_unsigned.then(|| cast::<S, i64>(saved)).filter(|&n| n < 0).map(|n| n as u64)
+    }
+
+    #[cold]
+    fn refusal<S: Storable>(self, saved: S, wanted: DataType) -> Error {
+        match self.wrapped(saved) {
+            Some(large) => invalid!("it holds {large}, which is past the range of i64"),
+            None => {
+                invalid!(
+                    "it holds {saved:?}, which {wanted} does not\n  fix: read it as {}",
+                    S::TYPE
+                )
+            }
         }
-        let converted: T = cast(value);
-        let fits = S::TYPE == T::TYPE
-            || match (value.to_exact(), converted.to_exact()) {
-                (Number::Float(old), Number::Float(new)) => new.is_finite() || !old.is_finite(),
-                (Number::Integer(_), Number::Float(new)) => new.is_finite(),
-                (Number::Float(old), Number::Integer(new)) => {
-                    old.fract() == 0.0 && old as i128 == i128::from(new)
-                }
-                (Number::Integer(old), Number::Integer(new)) => old == new,
-            };
-        if fits {
-            return Ok(converted);
-        }
-        let (wanted, holder) = (T::TYPE, S::TYPE);
-        Err(invalid!("it holds {value:?}, which {wanted} does not\n  fix: read it as {holder}"))
+    }
+}
+
+/// Whether a conversion did no more than round to a floating-point type.
+fn is_faithful<S: Storable, T: Storable>(old: S, new: T) -> bool {
+    if T::TYPE.is_float() {
+        return new.is_finite_number() || !old.is_finite_number();
+    }
+    let new: i64 = convert(new);
+    match old.to_exact() {
+        Number::Float(old) => old.fract() == 0.0 && old as i128 == i128::from(new),
+        Number::Integer(old) => old == new,
     }
 }
 

@@ -117,8 +117,7 @@ impl Weights {
     /// If it is missing or cannot be read.
     pub fn array(&self, name: &str) -> Result<AnyArray> {
         fn array<T: Storable>(weights: &Weights, name: &str, dims: &[usize]) -> Result<AnyArray> {
-            let layout = Layout::ChannelsFirst;
-            AnyArray::new(dims, layout, &weights.values::<T>(name, dims, layout)?)
+            AnyArray::from_vec(dims, weights.values::<T>(name, dims, Layout::ChannelsFirst)?)
         }
         let (dims, encoded) = self.find(name)?;
         let data_type = holder(encoded.dtype).map_err(|error| self.during(error, name, encoded))?;
