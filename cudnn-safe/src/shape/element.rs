@@ -71,7 +71,7 @@ mod sealed {
         fn to_exact(self) -> Number;
 
         #[doc(hidden)]
-        fn is_finite_number(self) -> bool;
+        fn is_finite_number(&self) -> bool;
     }
 }
 
@@ -98,8 +98,8 @@ macro_rules! numbers {
             }
 
             #[inline]
-            fn is_finite_number(self) -> bool {
-                $finite(self)
+            fn is_finite_number(&self) -> bool {
+                $finite(*self)
             }
         }
     )*};
@@ -131,7 +131,7 @@ impl sealed::Sealed for bool {
         Number::Integer(self.into())
     }
 
-    fn is_finite_number(self) -> bool {
+    fn is_finite_number(&self) -> bool {
         true
     }
 }
