@@ -68,6 +68,29 @@ fn a_padding_of_a_billion_is_right() {
     check_past_cudnn::<f32>(Conv::new().stride(far).padding(far), &[2, 1, 5, 4], &[64, 1, 3, 3]);
 }
 
+/// cuDNN 9.14 divides by zero, or corrupts the heap, while it ranks the engines for these.
+#[test]
+fn a_data_gradient_whose_strides_share_a_factor_with_its_dilations_is_right() {
+    fn check<T: Element>(conv: Conv, x: &[usize], w: &[usize]) {
+        let (gpu, mut checks) = (shared(), Checks::default());
+        for layout in LAYOUTS {
+            let ((x, dx), (w, dw)) = (pair::<T>(&gpu, x, layout, 1), pair::<T>(&gpu, w, layout, 2));
+            let y = conv.output(dx.desc(), dw.desc()).unwrap();
+            let (g, dg) = pair::<T>(&gpu, y.dims(), layout, 3);
+            let data = reference::conv_backward_data(conv, x.dims(), &w, &g).unwrap();
+            for gpu in [&gpu, &on_cudnn(&gpu), &tuned(&gpu)] {
+                checks.close(gpu, "data", conv.backward_data(gpu, dx.desc(), &dw, &dg), &data);
+            }
+        }
+    }
+    let conv = Conv::new().stride([3, 4]).dilation([1, 2]);
+    check::<f16>(conv, &[1, 3, 80, 125], &[64, 3, 2, 1]);
+    let conv = Conv::new().stride(8).dilation([2, 4]).padding_asymmetric([2, 0], [9, 1]);
+    check::<f32>(conv, &[2, 4, 50, 70], &[2, 4, 2, 3]);
+    let conv = Conv::new().stride([4, 3, 4]).dilation([2, 3, 2]);
+    check::<bf16>(conv, &[2, 2, 17, 25, 20], &[2, 2, 1, 5, 1]);
+}
+
 #[test]
 fn wide_windows_and_windows_of_mostly_padding_are_right_when_tuned() {
     let (gpu, mut checks) = (shared(), Checks::default());

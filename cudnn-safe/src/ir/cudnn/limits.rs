@@ -21,6 +21,9 @@ const MAX_STEP: usize = i16::MAX as usize;
 /// A bound on the product of all strides and dilations. A data gradient has a phase for each.
 const MAX_PHASES: usize = 1 << 24;
 
+/// The phases that a data gradient engine of Hopper has room for.
+const ENGINE_PHASES: usize = 10;
+
 /// Some engines give each group a block along a dimension of the grid that has no more.
 pub(crate) const MAX_GROUPS: usize = 65_535;
 
@@ -61,6 +64,17 @@ pub(crate) fn require_indexable(axes: &[Axis], x: Region) -> Result<()> {
     require(step <= MAX_STEP, format_args!("a stride or a dilation is {step}"))?;
     let phases = axes.iter().map(|axis| axis.stride * axis.dilation).fold(1, usize::saturating_mul);
     require(phases <= MAX_PHASES, format_args!("the strides and dilations multiply to over 2²⁴"))
+}
+
+/// Whether a data gradient has more phases than that engine has room for, but no more on which a tap
+/// can fall. Some releases check only the second count.
+pub(crate) fn hides_phases(axes: &[Axis]) -> bool {
+    let reached = |axis: &Axis| {
+        (1..=ENGINE_PHASES).find(|tap| (tap * axis.dilation).is_multiple_of(axis.stride))
+    };
+    let reached: Option<usize> = axes.iter().map(reached).product();
+    axes.iter().map(|axis| axis.stride).fold(1, usize::saturating_mul) > ENGINE_PHASES
+        && reached.is_some_and(|phases| phases <= ENGINE_PHASES)
 }
 
 /// Refuses a form of a convolution that is nearly all zeros, which the direct kernel skips.

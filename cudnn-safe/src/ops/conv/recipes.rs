@@ -111,6 +111,11 @@ fn forms(pass: &Pass) -> Vec<Form> {
     if data_type == DataType::Bf16 || (data_type == DataType::F16 && grouped_filter) {
         forms.push(Form { data_type: DataType::F32, ..base });
     }
+    // Some releases of cuDNN can be asked about such a gradient only in `f64`.
+    let is_data_gradient = pass.kind == ConvPass::BackwardData;
+    if data_type != DataType::F64 && is_data_gradient && limits::hides_phases(&pass.axes) {
+        forms.push(Form { data_type: DataType::F64, ..base });
+    }
     forms.retain(|form| form.data_type != DataType::Bf16 || pass.context.device.architecture >= 80);
     forms
 }

@@ -136,6 +136,20 @@ fn every_form_gives_cudnn_channels_that_agree() {
 }
 
 #[test]
+fn only_a_data_gradient_whose_phases_cudnn_may_miscount_is_also_offered_in_f64() {
+    let in_f64 = |dilation| {
+        let conv = Conv::new().stride([3, 4]).dilation([1, dilation]);
+        let is_f64 = |recipe: &Recipe| {
+            recipe.cudnn_graph().unwrap().convolution().unwrap().x.data_type == DataType::F64
+        };
+        let passes = passes(conv, &[1, 3, 80, 125], &[64, 3, 2, 1]);
+        Vec::from_iter(passes.iter().map(|pass| on_cudnn(pass).iter().any(is_f64)))
+    };
+    assert_eq!(in_f64(2), [false, true, false]);
+    assert_eq!(in_f64(3), [false; 3]);
+}
+
+#[test]
 fn past_two_billion_elements_the_direct_kernel_runs_and_indexes_in_64_bits() {
     let layer = forward(Conv::new(), &[1 << 10, 8, 1 << 9, 1 << 9], &[8, 8, 1, 1]);
     assert!(recipes(&layer).is_empty());

@@ -13,7 +13,9 @@ use super::erratum::{
     GraphKind::{Data, Filter, Forward, FusedForward},
 };
 use crate::{
-    ir::cudnn::{ConvPass, Convolution, CudnnGraph, GraphTensor, Node, PoolMode, PoolWindow},
+    ir::cudnn::{
+        ConvPass, Convolution, CudnnGraph, GraphTensor, Node, PoolMode, PoolWindow, limits,
+    },
     shape::{Axis, DataType, Layout},
 };
 
@@ -37,6 +39,22 @@ pub(super) const ERRATA: &[Erratum] = &[
         condition: |graph, _| {
             convolves(graph, |conv| {
                 conv.pass != ConvPass::Forward && conv.axes.iter().any(is_asymmetric)
+            })
+        },
+    },
+    Erratum {
+        fault: "ranking the engines of a data gradient overruns a table of its phases",
+        source: SEEN_IN_9_14,
+        cudnn: EVERY_RELEASE.start..Version::new(9, 19, 0),
+        architectures: HOPPER,
+        cublas: EVERY_RELEASE,
+        engines: Engines::All,
+        condition: |graph, _| {
+            convolves(graph, |Convolution { pass, axes, x, w, .. }| {
+                *pass == ConvPass::BackwardData
+                    && x.data_type != DataType::F64
+                    && x.desc.dims()[1] == w.desc.dims()[1]
+                    && limits::hides_phases(axes)
             })
         },
     },

@@ -176,6 +176,29 @@ fn strides_and_dilations_rule_out_only_the_engines_that_fail_on_them() {
 }
 
 #[test]
+fn cudnn_is_not_asked_about_a_data_gradient_whose_phases_it_would_miscount() {
+    let ruled_out = |minor, pass, data_type, steps: &[(usize, usize)]| {
+        let axis = |&(stride, dilation): &_| Axis { stride, dilation, ..Axis::UNIT };
+        let x = tensor(data_type, &[8; 5][..2 + steps.len()], ChannelsLast);
+        let graph = conv(pass, &Vec::from_iter(steps.iter().map(axis)), x, x);
+        let platform = Platform { cudnn: Version::new(9, minor, 0), ..HOPPER };
+        rules_out(&platform, &Policy::default(), &graph)
+    };
+    let (data, stem) = (ConvPass::BackwardData, &[(3, 1), (4, 2)][..]);
+    for steps in [stem, &[(11, 11), (1, 1)], &[(5, 1), (8, 4)], &[(3, 3), (3, 2), (2, 1)]] {
+        let releases = [0, 14, 18, 19].map(|minor| ruled_out(minor, data, F16, steps));
+        assert_eq!(releases, [true, true, true, false], "{steps:?}");
+    }
+    for steps in [[(2, 2), (5, 5)], [(4, 1), (4, 1)], [(3, 2), (4, 3)], [(22, 2), (1, 1)]] {
+        assert!(!ruled_out(14, data, F16, &steps), "{steps:?}");
+    }
+    let types = [Bf16, F32, DataType::F64].map(|element| ruled_out(14, data, element, stem));
+    assert_eq!(types, [true, true, false]);
+    assert!(!ruled_out(14, ConvPass::Forward, F16, stem));
+    assert!(!ruled_out(14, ConvPass::BackwardFilter, F16, stem));
+}
+
+#[test]
 fn a_compiled_convolution_is_given_no_stride_over_eight() {
     let x = tensor(F16, &[8; 4], ChannelsLast);
     let faulty = [8, 9].map(|stride| {
