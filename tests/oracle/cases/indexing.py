@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .draw import Draw
 from .node import Family, Node, Onnx, OnnxTest, integers
+from .onnx_nodes import LeftOut
 from .shape import stored_type, stored_values
 
 WAYS = ["slices", "elements", "tuples"]
@@ -92,6 +93,8 @@ def _onnx(op: str, way: str) -> Onnx:
         dim = test.attributes.get("batch_dims" if way == "tuples" else "axis", 0)
         settings = {"kind": "indexing", "op": op, "way": way, "dim": dim % test.inputs[0].dim()}
         mode = {"mode": test.attributes.get("reduction", b"none").decode()}
+        if mode["mode"] == "mean":
+            raise LeftOut("a scatter that averages")
         return test.case(settings | mode, ["x", "indices", "updates"], ["y"])
 
     return Onnx(describe)

@@ -102,6 +102,8 @@ def _onnx_cross_entropy(test: OnnxTest) -> Node:
         "label_smoothing": 0.0,
         "ignore_index": test.attributes.get("ignore_index", -100),
     }
+    # The loss of a half type is an f32 here.
+    test.outputs = [y.to(torch.promote_types(y.dtype, torch.float32)) for y in test.outputs]
     return test.case(operation, ["x", "target", "weight"], ["y"])
 
 

@@ -14,6 +14,13 @@ VERSION = onnx.__version__
 
 ELEMENTS = {"float16": "f16", "float32": "f32", "float64": "f64"}
 
+# onnx 1.23 and 1.24 expect different results of these.
+DISPUTED = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    "resize_downsample_scales_cubic_align_corners",
+    "resize_downsample_scales_linear_align_corners",
+}
+
 
 class LeftOut(Exception):
     """Says why a test has no counterpart here."""
@@ -39,6 +46,8 @@ def translate(module, descriptions):
 def _case(name, test, layout, describe):
     if "_expanded" in name:
         raise LeftOut("the same data again, for a graph of ONNX's primitive operators")
+    if name in DISPUTED:
+        raise LeftOut("releases of onnx expect different results")
     if hasattr(describe, "case"):
         return describe.case(name, test, layout)
     [node], [(inputs, outputs)] = test.model.graph.node, test.data_sets

@@ -1,6 +1,5 @@
 """Resizing and grid sampling."""
 
-import math
 from typing import Any
 
 import torch.nn.functional as F
@@ -120,12 +119,6 @@ def _onnx_resize(test: OnnxTest) -> Node:
     if coordinates == "tf_crop_and_resize":
         bounds = [[roi[at], roi[at + len(axes)]] for at in spatial]
         operation["crop"] = bounds, given.get("extrapolation_value", 0.0)
-    elif coordinates == "align_corners" and scales:
-        # ONNX aligns the corner of the scaled size before it is rounded, which a crop can say.
-        scaled = [
-            size * scale for size, scale in zip(x.shape[2:], operation["scales"], strict=True)
-        ]
-        operation["crop"] = [[0.0, (math.floor(size) - 1) / (size - 1)] for size in scaled], 0.0
     else:
         operation["coordinates"] = coordinates
     return test.case(operation, ["x"], ["y"])

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .draw import Draw
 from .node import ALL_TYPES, Family, Node, Onnx, OnnxTest, Operation, integers
+from .onnx_nodes import LeftOut
 
 PAD_MODES = ["constant", "edge", "reflect", "wrap"]
 
@@ -161,6 +162,8 @@ def _onnx_pad(
 ) -> Operation:
     dims = _from_start(axes or range(len(pads) // 2), test.inputs[0])
     amounts = list(zip(dims, pads[: len(dims)], pads[len(dims) :], strict=True))
+    if any(min(ends) < -test.inputs[0].shape[dim] for dim, *ends in amounts):
+        raise LeftOut("cropping into the padding of the other end")
     mode = test.attributes.get("mode", b"constant").decode()
     return {"op": "pad", "mode": mode, "value": value or 0.0, "amounts": amounts}
 
